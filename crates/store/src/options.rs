@@ -1,0 +1,55 @@
+//! RocksDB settings. Memtables and caches add up to 196 MiB, with index blocks inside the caches.
+
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel, Options,
+};
+
+const MIB: usize = 1 << 20;
+
+/// An entry that is purged before its memtable fills is never written a second time, so the
+/// memtable gets most of the memory.
+pub(crate) fn for_logs() -> Options {
+    let mut options = common(64 * MIB, 4 * MIB);
+    // The purges that arrive while files wait in level 0 spare their compaction most of its work.
+    options.set_level_zero_file_num_compaction_trigger(8);
+    options
+}
+
+pub(crate) fn for_state() -> Options {
+    let mut options = common(16 * MIB, 32 * MIB);
+    options.set_level_zero_file_num_compaction_trigger(6);
+    options.set_max_bytes_for_level_base(96 * MIB as u64);
+    options.set_target_file_size_base(32 * MIB as u64);
+    // A drained queue leaves a run of tombstones, far too small to start a compaction by its size.
+    options.add_compact_on_deletion_collector_factory(256, 192, 0.5);
+    options
+}
+
+fn common(memtable_bytes: usize, cache_bytes: usize) -> Options {
+    let mut table = BlockBasedOptions::default();
+    table.set_block_cache(&Cache::new_lru_cache(cache_bytes));
+    table.set_block_size(16 << 10);
+    table.set_cache_index_and_filter_blocks(true);
+    table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+
+    let mut options = Options::default();
+    options.set_block_based_table_factory(&table);
+    options.set_compression_type(DBCompressionType::None);
+    options.set_write_buffer_size(memtable_bytes);
+    options.set_max_write_buffer_number(2);
+    options.set_level_zero_slowdown_writes_trigger(32);
+    options.set_level_zero_stop_writes_trigger(48);
+    options.set_max_background_jobs(3);
+    options.set_max_open_files(512);
+    // The default mode stops at a damaged record without a word, and forgets what follows it.
+    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+    options.set_track_and_verify_wals_in_manifest(true);
+    // Dirty pages that pile up would be flushed in one burst, ahead of a log sync.
+    options.set_bytes_per_sync(MIB as u64);
+    options.set_avoid_unnecessary_blocking_io(true);
+    options.set_log_level(LogLevel::Warn);
+    options.set_keep_log_file_num(3);
+    options.set_max_log_file_size(4 * MIB);
+    options.set_stats_dump_period_sec(0);
+    options
+}
