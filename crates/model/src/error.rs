@@ -18,7 +18,7 @@ pub enum ErrorKind {
     Unavailable,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ResourceKind {
     Queue,
     Exchange,
@@ -99,7 +99,7 @@ pub enum Error {
     Inequivalent { key: Name, resource: Resource, received: Name, current: Name },
     #[error("invalid arg '{key}' for {resource}: {problem}")]
     BadArgument { key: Name, resource: Resource, problem: Name },
-    #[error("unknown exchange type '{0}'; the known types are {known}", known = crate::routing::KNOWN_TYPES)]
+    #[error("unknown exchange type '{0}'; the known types are {known}", known = crate::routing::known_types())]
     UnknownExchangeType(Name),
     #[error("invalid expiration '{0}': expected a whole number of milliseconds, up to 10 years")]
     BadExpiration(Name),
@@ -116,7 +116,9 @@ impl Error {
         match self {
             Self::Unavailable => ErrorKind::Unavailable,
             Self::NotFound(_) | Self::NoUser(_) => ErrorKind::NotFound,
-            Self::NoVhost(_) | Self::VhostRefused { .. } | Self::ConnectionLimit { .. } => ErrorKind::NotAllowed,
+            Self::NoVhost(_) | Self::VhostRefused { .. } | Self::ConnectionLimit { .. } => {
+                ErrorKind::NotAllowed
+            }
             Self::Locked(_) => ErrorKind::ResourceLocked,
             Self::LoginRefused
             | Self::LoopbackOnly(_)

@@ -15,8 +15,16 @@ pub trait Storage {
 /// One write of a checkpoint. A checkpoint's changes take effect together, and in order.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
-    Put { key: Vec<u8>, value: Bytes },
-    Delete { key: Vec<u8> },
+    Put {
+        key: Vec<u8>,
+        value: Bytes,
+    },
+    Delete {
+        key: Vec<u8>,
+    },
     /// Deletes `from..to`.
-    DeleteRange { from: Vec<u8>, to: Vec<u8> },
+    DeleteRange {
+        from: Vec<u8>,
+        to: Vec<u8>,
+    },
 }

@@ -31,3 +31,18 @@ impl Time {
         self.0 / 1_000_000
     }
 }
+
+/// Encodes [`Time::NEVER`] in one byte in place of ten.
+pub(crate) mod mostly_never {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Time;
+
+    pub fn serialize<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+        time.0.wrapping_add(1).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Time, D::Error> {
+        u64::deserialize(deserializer).map(|time| Time(time.wrapping_sub(1)))
+    }
+}

@@ -36,7 +36,11 @@ impl<'a> RawTable<'a> {
     }
 
     pub fn decode(self) -> FieldTable {
-        self.entries().map(|(key, value)| (key, value.decode())).collect()
+        self.iter().collect()
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = (&'a [u8], FieldValue)> {
+        self.entries().map(|(key, value)| (key, value.decode()))
     }
 
     fn entries(self) -> impl Iterator<Item = (&'a [u8], RawValue<'a>)> {

@@ -42,8 +42,7 @@ impl FieldTable {
 
     /// Key order and integers of one width, so that equal tables compare equal.
     pub fn normalized(&self) -> Self {
-        let widened = |value: &FieldValue| value.as_integer().map_or_else(|| value.clone(), FieldValue::I64);
-        let mut table: Self = self.iter().map(|(key, value)| (key, widened(value))).collect();
+        let mut table: Self = self.iter().map(|(key, value)| (key, value.widened())).collect();
         table.0.sort();
         table
     }

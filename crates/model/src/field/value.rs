@@ -60,11 +60,25 @@ impl FieldValue {
         self.as_bytes().and_then(|bytes| str::from_utf8(bytes).ok())
     }
 
-    /// Equality that ignores the width of numbers.
-    pub fn is_equivalent(&self, other: &Self) -> bool {
-        match (self.as_integer(), other.as_integer()) {
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => self == other || self.as_number().is_some_and(|ours| Some(ours) == other.as_number()),
+    /// The same value in the widest type of its kind, so that equal numbers compare equal.
+    pub fn widened(&self) -> Self {
+        self.clone().into_widened()
+    }
+
+    pub fn into_widened(self) -> Self {
+        match (self.as_integer(), self.as_number()) {
+            (Some(integer), _) => Self::I64(integer),
+            (_, Some(number)) => Self::F64Bits(number.to_bits()),
+            _ => self,
+        }
+    }
+
+    /// The bytes by which the value is hashed. The number 7 and the string "7" are the same.
+    pub(crate) fn into_identity(self) -> Vec<u8> {
+        match self {
+            Self::String(text) | Self::Bytes(text) => text,
+            _ if self.as_number().is_some() => self.to_string().into(),
+            _ => crate::codec::encode(&self).into(),
         }
     }
 

@@ -35,6 +35,8 @@ pub enum ParkReason {
     DeliveryLimit,
     QueueExpired,
     ExchangeAutoDeleted,
+    /// A redrive found its queue gone.
+    NoQueue,
 }
 
 impl ParkReason {
@@ -46,6 +48,7 @@ impl ParkReason {
             Self::DeliveryLimit => "delivery_limit",
             Self::QueueExpired => "queue_expired",
             Self::ExchangeAutoDeleted => "exchange_auto_deleted",
+            Self::NoQueue => "no_queue",
         }
     }
 }
@@ -66,6 +69,7 @@ impl Message {
         self.rewritten(|draft| {
             record(draft, death, self.copy_keys());
             draft.expiration = None;
+            draft.headers.remove("x-parked-reason");
             if death.reason == DeathReason::Rejected {
                 draft.notes.trail.clear();
             } else {

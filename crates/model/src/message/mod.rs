@@ -2,11 +2,13 @@
 
 mod dead_letter;
 mod delay;
+mod fate;
 mod properties;
 mod publish;
 
 use bytes::{BufMut, Bytes, BytesMut};
 pub use dead_letter::{Death, DeathReason, ParkReason};
+pub use fate::Fate;
 pub use properties::{Properties, Property};
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +73,12 @@ impl Message {
         self.part(4)
     }
 
+    /// Whether the two differ in nothing but their bodies, and so take the same route.
+    #[inline]
+    pub fn has_envelope_of(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0[..self.0.len() - self.body().len()])
+    }
+
     pub fn notes(&self) -> Notes {
         match self.part(3) {
             [] => Notes::default(),
@@ -121,7 +129,8 @@ impl Message {
     #[inline]
     fn part(&self, index: usize) -> &[u8] {
         let Some((head, rest)) = self.0.split_first_chunk::<HEAD_BYTES>() else { return &[] };
-        let long = |at: usize| u32::from_le_bytes([head[at], head[at + 1], head[at + 2], head[at + 3]]) as usize;
+        let long =
+            |at: usize| u32::from_le_bytes([head[at], head[at + 1], head[at + 2], head[at + 3]]) as usize;
         let lengths = [head[0].into(), head[1].into(), long(2), long(6)];
         let start: usize = lengths[..index].iter().sum();
         rest.get(start..lengths.get(index).map_or(rest.len(), |length| start + length)).unwrap_or_default()

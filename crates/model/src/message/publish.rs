@@ -36,21 +36,30 @@ impl Message {
         text.parse().ok().map(Millis).filter(|ttl| *ttl <= Millis::LONGEST)
     }
 
+    /// What a queue knows a repeat by.
+    pub(crate) fn deduplication_header(&self) -> Option<Vec<u8>> {
+        self.header("x-deduplication-header").map(FieldValue::into_identity)
+    }
+
     /// The routing keys that `CC` adds.
     pub fn copy_keys(&self) -> Vec<Vec<u8>> {
         keys_in(self.properties().headers().get("CC"))
     }
 
-    /// The routing keys that `CC` and `BCC` add.
+    /// Visits the routing key, and those that `CC` and `BCC` add.
     #[inline]
-    pub fn extra_keys(&self) -> Vec<Vec<u8>> {
+    pub fn for_each_key(&self, mut visit: impl FnMut(&[u8])) {
+        visit(self.routing_key());
         // A message that came with `BCC` keeps a header table, though perhaps an empty one.
-        if self.properties().get(Property::Headers).is_none() {
-            return Vec::new();
+        if self.properties().get(Property::Headers).is_some() {
+            self.copy_keys().iter().chain(&self.notes().blind_keys).for_each(|key| visit(key));
         }
-        let mut keys = self.copy_keys();
-        keys.extend(self.notes().blind_keys);
-        keys
+    }
+
+    /// Clients send a void where their language had a null.
+    #[inline]
+    pub(super) fn header(&self, name: &str) -> Option<FieldValue> {
+        self.properties().headers().get(name).filter(|value| *value != FieldValue::Void)
     }
 }
 

@@ -1,0 +1,100 @@
+//! A shard: the state machine of one Raft group, with its queues, its schedule and its outbox.
+
+mod apply;
+mod command;
+mod outbox;
+mod query;
+mod queues;
+mod schedule;
+mod schedule_id;
+mod step;
+mod wakeups;
+
+pub use command::{Changes, Command, Destinations, Outcome, ShardChange, ShardEntry};
+pub use outbox::{Action, Destination, LaneId, Move, Parcel, Route};
+pub use query::OutboxReport;
+pub use queues::Departed;
+pub use schedule::{Hold, Named, Scheduled, Until};
+pub use schedule_id::Slot;
+use serde::{Deserialize, Serialize};
+pub(crate) use step::Step;
+pub use step::{ConsumerEvent, Effects};
+
+use self::outbox::Outbox;
+use self::queues::Queues;
+use self::schedule::Schedule;
+use self::wakeups::{Sleeper, Wakeups};
+use crate::codec::{decode_stored, encode};
+use crate::ids::ShardId;
+use crate::runs::Runs;
+use crate::storage::{Change, Storage};
+use crate::stored::{Disk, Owner, Space};
+use crate::time::Time;
+
+const RECORD: Space = Space::new(Owner::ShardRecord, 0, 0);
+
+pub struct Shard {
+    id: ShardId,
+    disk: Disk,
+    now: Time,
+    outbox: Outbox,
+    parts: Parts,
+}
+
+/// Everything that a [`Step`] acts on.
+#[derive(Serialize, Deserialize)]
+struct Parts {
+    /// How many of the catalog's changes have been applied.
+    changes: u64,
+    runs: Runs<Outcome>,
+    queues: Queues,
+    schedule: Schedule,
+    #[serde(skip)]
+    wakeups: Wakeups,
+}
+
+impl Shard {
+    /// The shard as of its last checkpoint. Only the queues' records are read, not their messages.
+    pub fn load(id: ShardId, storage: Box<dyn Storage>) -> Self {
+        let disk = Disk::new(storage);
+        let (now, outbox, mut parts) =
+            disk.get(RECORD, 0u64).map(|record| decode_stored(&record)).unwrap_or_else(|| {
+                let (runs, queues, wakeups) = Default::default();
+                (
+                    Time(0),
+                    Outbox::new(),
+                    Parts { changes: 0, runs, queues, schedule: Schedule::new(), wakeups },
+                )
+            });
+        parts.queues.load(&disk);
+        let queues = parts.queues.by_id.iter().map(|(id, queue)| (Sleeper::Queue(*id), queue.due));
+        for (sleeper, due) in queues.chain(parts.schedule.dues()) {
+            parts.wakeups.set(sleeper, Time::NEVER, due);
+        }
+        Self { id, disk, now, outbox, parts }
+    }
+
+    pub fn apply(&mut self, time: Time, entry: ShardEntry, effects: &mut Effects) {
+        self.now = self.now.max(time); // A new leader's clock may lag the old one's.
+        self.parts.apply(&mut Step::new(self.now, &mut self.disk, &mut self.outbox, effects), entry);
+    }
+
+    /// Roughly the memory that a checkpoint would free.
+    pub fn unsaved_bytes(&self) -> usize {
+        self.disk.growth()
+    }
+
+    /// What has changed since the last checkpoint. From now on, storage must answer as if it had been written.
+    /// Up to `cache_bytes` of what will be needed soonest stay in memory.
+    pub fn checkpoint(&mut self, cache_bytes: usize) -> Vec<Change> {
+        let mut checkpoint = self.disk.begin_checkpoint();
+        checkpoint.allowance = cache_bytes / 4;
+        self.parts.schedule.save(&mut checkpoint);
+        checkpoint.allowance += cache_bytes / 4;
+        self.outbox.save(&mut checkpoint);
+        checkpoint.allowance += cache_bytes / 2;
+        self.parts.queues.save(&mut checkpoint);
+        checkpoint.put(RECORD, 0u64, encode(&(self.now, &self.outbox, &self.parts)));
+        checkpoint.changes
+    }
+}

@@ -1,0 +1,116 @@
+//! Reading a shard. Nothing here changes what it will do.
+
+use std::collections::BTreeMap;
+
+use super::{Departed, Effects, LaneId, Move, Outcome, Parcel, Scheduled, Shard};
+use crate::ids::{ConsumerId, ExchangeId, QueueId, RunId};
+use crate::message::ParkReason;
+use crate::queue::{Browsed, Life, Place, QueueReport};
+use crate::runs::Runs;
+use crate::time::Time;
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct OutboxReport {
+    /// Moves and parcels that have not arrived yet.
+    pub waiting: u64,
+    /// How many messages have ever been parked from here.
+    pub parked: BTreeMap<ParkReason, u64>,
+}
+
+impl Shard {
+    /// When the leader must propose an entry, if nobody else has.
+    pub fn next_due(&self) -> Time {
+        self.parts.wakeups.next_due()
+    }
+
+    /// How many of the catalog's changes it has applied.
+    pub fn changes_applied(&self) -> u64 {
+        self.parts.changes
+    }
+
+    pub fn runs(&self) -> &Runs<Outcome> {
+        &self.parts.runs
+    }
+
+    pub fn departed(&self) -> &BTreeMap<QueueId, Departed> {
+        &self.parts.queues.departed
+    }
+
+    /// The deliveries that a run may have missed while its replica installed a snapshot.
+    pub fn redeliver(&self, run: RunId, queue: QueueId, effects: &mut Effects) {
+        if let Some(queue) = self.parts.queues.open(queue) {
+            queue.redeliver(&self.disk, run, effects);
+        }
+    }
+
+    pub fn has_consumer(&self, queue: QueueId, consumer: ConsumerId) -> bool {
+        self.parts.queues.open(queue).is_some_and(|queue| queue.has_consumer(consumer))
+    }
+
+    pub fn report(&self, queue: QueueId) -> Option<QueueReport> {
+        self.parts.queues.open(queue).map(|queue| queue.report())
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = (QueueId, QueueReport)> {
+        let open = self.parts.queues.by_id.iter().filter(|(_, queue)| queue.life == Life::Open);
+        open.map(|(id, queue)| (*id, queue.report()))
+    }
+
+    pub fn browse(&self, queue: QueueId, from: Place) -> impl Iterator<Item = Browsed> {
+        self.parts.queues.open(queue).into_iter().flat_map(move |queue| queue.browse(&self.disk, from))
+    }
+
+    /// What the `wanted` exchanges hold, in order of due time and number.
+    pub fn scheduled(
+        &self,
+        from: (Time, u64),
+        wanted: impl Fn(ExchangeId) -> bool,
+    ) -> impl Iterator<Item = Scheduled> {
+        self.parts.schedule.iter_from(&self.disk, self.id, from, wanted)
+    }
+
+    pub fn find_scheduled(&self, vhost: &str, id: &str) -> Option<Scheduled> {
+        self.parts.schedule.find(&self.disk, self.id, vhost, id)
+    }
+
+    pub fn held_counts(&self) -> impl Iterator<Item = (ExchangeId, u64)> {
+        self.parts.schedule.counts()
+    }
+
+    pub fn unrouted(&self, from: u64) -> impl Iterator<Item = (u64, Move)> {
+        self.outbox.unrouted.iter_from(&self.disk, from)
+    }
+
+    pub fn has_unrouted(&self) -> bool {
+        !self.outbox.unrouted.is_empty()
+    }
+
+    /// Each lane that has parcels, and whether its target was last found full.
+    pub fn lanes(&self) -> impl Iterator<Item = (LaneId, bool)> {
+        self.outbox.lanes.iter().map(|(id, lane)| (*id, lane.full))
+    }
+
+    pub fn parcels(&self, lane: LaneId, from: u64) -> impl Iterator<Item = (u64, Parcel)> {
+        self.outbox
+            .lanes
+            .get(&lane)
+            .into_iter()
+            .flat_map(move |lane| lane.parcels.iter_from(&self.disk, from))
+    }
+
+    /// The number that the next parcel will get.
+    pub fn next_parcel(&self) -> u64 {
+        self.outbox.next_parcel
+    }
+
+    /// Whether the parcels below `next` have all arrived, but for those whose target is full.
+    pub fn has_delivered(&self, next: u64) -> bool {
+        self.lanes()
+            .all(|(lane, full)| full || self.parcels(lane, 0).next().is_none_or(|(first, _)| first >= next))
+    }
+
+    pub fn outbox_report(&self) -> OutboxReport {
+        let parcels: u64 = self.outbox.lanes.values().map(|lane| lane.parcels.len()).sum();
+        OutboxReport { waiting: self.outbox.unrouted.len() + parcels, parked: self.outbox.parked.clone() }
+    }
+}
