@@ -136,6 +136,7 @@ impl Args {
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.name.as_ref().is_none_or(|name| name.len() <= 200), "--name is longer than 200 bytes");
         ensure!(self.publishers > 0 || self.consumers > 0, "--publishers and --consumers are both 0");
+        ensure!(self.rate.is_none() || self.workload == Workload::Messages, "--rate paces only messages");
         if self.publishers == 0 {
             ensure!(self.backlog > 0 || self.name.is_some(), "--publishers 0 needs --backlog or --name");
             ensure!(self.duration.is_none(), "--publishers 0 drains to the end, so it takes no --duration");

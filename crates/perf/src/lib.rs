@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<()> {
         let outcome = unless_interrupted(measure(&trial)).await.and_then(|report| {
             report.print(trial.args.json)?;
             let lost = report.lost.unwrap_or(0);
-            ensure!(lost == 0, "{lost} messages were lost");
+            ensure!(lost == 0, "messages lost: {lost}");
             Ok(())
         });
         let cleaned = unless_interrupted(topology::remove(&trial)).await;
