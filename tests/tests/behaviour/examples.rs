@@ -1,0 +1,45 @@
+//! The programs in `examples/`, run by the interpreter in `LEVERET_PYTHON`, which needs pika.
+
+use std::env;
+use std::path::Path;
+use std::time::Instant;
+
+use leveret_tests::*;
+use tokio::process::Command;
+
+async fn output_of(example: &str, vhost: &Vhost) -> Vec<String> {
+    let mut python = Command::new(env::var_os("LEVERET_PYTHON").unwrap_or("python3".into()));
+    python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(example));
+    let output =
+        soon(example, python.env("AMQP_URL", vhost.url(0)).kill_on_drop(true).output()).await.unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap().lines().map(String::from).collect()
+}
+
+#[tokio::test]
+async fn an_unpaid_order_closes_and_a_paid_one_stays() {
+    let vhost = Vhost::create().await;
+    let began = Instant::now();
+    let mut lines = output_of("unpaid_order.py", &vhost).await;
+    // Timers that fall due together may leave in either order.
+    lines.sort();
+    assert_eq!(
+        lines,
+        ["order-1 placed", "order-1 was paid: kept", "order-2 is unpaid: closed", "order-2 placed"]
+    );
+    assert!(began.elapsed() >= millis(2_000));
+}
+
+#[tokio::test]
+async fn the_worker_leaves_a_bad_job_in_its_dead_letter_queue() {
+    let vhost = Vhost::create().await;
+    assert_eq!(
+        output_of("worker.py", &vhost).await,
+        [
+            "4 squared is 16",
+            "five is not a number: rejected",
+            "6 squared is 36",
+            "five is in jobs.failed: rejected from jobs"
+        ]
+    );
+}

@@ -1,0 +1,25 @@
+//! What clients see of a healthy cluster.
+//!
+//! The tests share three nodes. Each has a virtual host of its own, and its clients are on different nodes.
+
+mod acknowledging;
+mod consuming;
+mod dead_letters;
+mod delayed_exchange;
+mod delivery_limit;
+mod examples;
+mod exchanges;
+mod expiry;
+mod handshake;
+mod limits;
+mod malformed;
+mod mistakes;
+mod ordering;
+mod parking;
+mod prefetch;
+mod publishing;
+mod queues;
+mod routing;
+mod rpc;
+mod transactions;
+mod vhosts;

@@ -1,0 +1,80 @@
+use leveret_tests::*;
+
+async fn transactional(client: &Client) -> Client {
+    let channel = client.plain_sibling().await;
+    soon("tx.select-ok", channel.tx_select()).await.unwrap();
+    channel
+}
+
+async fn commit(channel: &Client) {
+    soon("tx.commit-ok", channel.tx_commit()).await.unwrap();
+}
+
+#[tokio::test]
+async fn publishes_appear_in_order_on_commit_and_never_after_a_rollback() {
+    let (_vhost, publisher, consumer) = setup().await;
+    consumer.queue("orders").await;
+    let mut orders = consumer.consume("orders").await;
+    let tx = transactional(&publisher).await;
+
+    tx.send("", "orders", "abandoned").await;
+    tx.tx_rollback().await.unwrap();
+    for body in numbered(0..20) {
+        tx.send("", "orders", body).await;
+    }
+    orders.assert_quiet().await;
+
+    commit(&tx).await;
+    assert_eq!(orders.take(20).await, numbered(0..20));
+}
+
+#[tokio::test]
+async fn a_commit_moves_a_message_from_one_queue_to_others() {
+    let (_vhost, publisher, worker) = setup().await;
+    for queue in ["in", "out", "audit"] {
+        publisher.queue(queue).await;
+    }
+    publisher.publish("", "in", "raw").await;
+    let tx = transactional(&worker).await;
+
+    tx.get("in").await.unwrap().ack().await;
+    tx.send("", "out", "cooked").await;
+    tx.send("", "audit", "done").await;
+    commit(&tx).await;
+
+    assert_eq!(tx.depth("out").await, 1);
+    tx.close_channel().await;
+    assert_eq!(publisher.consume("audit").await.take(1).await, ["done"]);
+    publisher.consume("in").await.assert_quiet().await;
+}
+
+#[tokio::test]
+async fn an_ack_that_was_rolled_back_or_never_committed_does_not_count() {
+    let (_vhost, publisher, worker) = setup().await;
+    publisher.queue("jobs").await;
+    publisher.publish_all("", "jobs", ["rolled back", "uncommitted"]).await;
+    let tx = transactional(&worker).await;
+
+    tx.get("jobs").await.unwrap().ack().await;
+    tx.tx_rollback().await.unwrap();
+    commit(&tx).await;
+    tx.get("jobs").await.unwrap().ack().await;
+    assert_eq!(tx.depth("jobs").await, 0);
+    tx.close_channel().await;
+
+    assert_eq!(publisher.consume("jobs").await.take(2).await, ["rolled back", "uncommitted"]);
+}
+
+#[tokio::test]
+async fn a_channel_has_confirms_or_transactions_but_not_both() {
+    let (_vhost, confirming, other) = setup().await;
+    assert_refused(confirming.tx_select().await, 406, "confirm");
+    assert_refused(transactional(&other).await.confirm_select(Default::default()).await, 406, "tx");
+}
+
+#[tokio::test]
+async fn commit_and_rollback_need_a_transaction() {
+    let (_vhost, client, _) = setup().await;
+    assert_refused(client.plain_sibling().await.tx_commit().await, 406, "not transactional");
+    assert_refused(client.plain_sibling().await.tx_rollback().await, 406, "not transactional");
+}
