@@ -84,8 +84,8 @@ impl<J: Job> Worker<J> {
             }
             J::run_all(&self.db, jobs);
             if flush_at.is_some_and(|due| due <= now) {
-                (first_deletion, flush_at) = (None, None);
-                self.start_flush();
+                first_deletion = None;
+                flush_at = (!self.try_start_flush()).then_some(now + DELETIONS_SETTLE);
             }
         }
     }
@@ -101,13 +101,15 @@ impl<J: Job> Worker<J> {
         (!inbox.closed || !inbox.jobs.is_empty()).then(|| mem::take(&mut inbox.jobs))
     }
 
-    fn start_flush(&self) {
-        // A flush that is asked for during another one would hold up this thread.
+    /// A flush that is asked for during another one would hold up this thread.
+    fn try_start_flush(&self) -> bool {
         let unflushed = self.db.property_int_value("rocksdb.num-immutable-mem-table");
-        if unflushed.or_stop("read a database property") == Some(0) {
+        let idle = unflushed.or_stop("read a database property") == Some(0);
+        if idle {
             let mut options = FlushOptions::default();
             options.set_wait(false);
             self.db.flush_opt(&options).or_stop("flush a memtable");
         }
+        idle
     }
 }

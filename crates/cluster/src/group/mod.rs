@@ -26,7 +26,7 @@ pub(crate) use self::seat::Seat;
 use crate::clock::Clock;
 use crate::net::peer::{Lane, Peers};
 use crate::net::wire::GroupIndex;
-use crate::raft::{Metrics, Raft, Stamped, Vote, encode};
+use crate::raft::{Metrics, Raft, Vote, encode};
 use crate::threads::within;
 use crate::{MAX_PAYLOAD, NodeName, Position, Unreachable};
 
@@ -162,12 +162,6 @@ impl Group {
     pub(crate) async fn read_index(&self) -> Result<u64, Unreachable> {
         let linearizer = self.0.raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
         Ok(linearizer.map_err(|_| Unreachable)?.read_log_id().index())
-    }
-
-    /// Stamps and appends a proposal. Raft drops it unless this node leads.
-    pub(crate) async fn append(&self, payload: Bytes) {
-        let time_micros = self.0.clock.stamp_micros().await;
-        _ = self.0.raft.client_write_ff(Stamped { time_micros, payload }, None).await;
     }
 
     pub(crate) fn applied(&self) -> u64 {

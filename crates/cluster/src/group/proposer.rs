@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use openraft::Instant;
+use openraft::async_runtime::WatchReceiver;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_stream::wrappers::ReceiverStream;
@@ -13,11 +15,37 @@ use crate::NodeName;
 use crate::net::LARGE_MESSAGE_BYTES;
 use crate::net::peer::{Client, Lane, Peer, Reach};
 use crate::net::wire::Proposal;
+use crate::raft::{LEASE, Metrics, Stamped};
 
 /// Keeps a leader that breaks every stream from causing a storm of resends.
 const PAUSE_AFTER_BREAK: Duration = Duration::from_millis(20);
 
+/// A lease with less than this left might run out before Raft sees the proposal.
+const LEASE_MARGIN: Duration = Duration::from_millis(200);
+
+/// Whether a proposal has to wait, because this node is about to be able to take it.
+///
+/// Raft drops what a leader is given before a majority has acknowledged it, or after its lease has
+/// run out. No change of leader would follow to have that resent.
+fn is_too_early(metrics: &Metrics) -> bool {
+    let acknowledged = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < LEASE - LEASE_MARGIN);
+    let alone = || metrics.membership_config.nodes().count() == 1;
+    metrics.vote.leader_id.node_id == metrics.id && !(metrics.state.is_leader() && (acknowledged || alone()))
+}
+
 impl Group {
+    /// Stamps and appends a proposal, or drops it if another node leads.
+    pub(crate) async fn append(&self, payload: Bytes) {
+        let mut metrics = self.0.raft.metrics();
+        while is_too_early(&metrics.borrow_and_update()) {
+            if metrics.changed().await.is_err() {
+                return;
+            }
+        }
+        let time_micros = self.0.clock.stamp_micros().await;
+        _ = self.0.raft.client_write_ff(Stamped { time_micros, payload }, None).await;
+    }
+
     pub(super) async fn forward_proposals(self, mut queue: mpsc::Receiver<Bytes>) {
         let mut leadership = self.leadership();
         loop {

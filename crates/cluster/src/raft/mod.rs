@@ -9,6 +9,7 @@ mod suite;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use leveret_store::stop_process;
@@ -66,6 +67,9 @@ impl fmt::Debug for Stamped {
     }
 }
 
+/// How long a leader counts as alive after a sign of life. Openraft uses the longest election time-out.
+pub(crate) const LEASE: Duration = Duration::from_millis(900);
+
 pub(crate) fn config() -> Arc<openraft::Config> {
     let config = openraft::Config {
         heartbeat_interval: 150,
@@ -73,7 +77,7 @@ pub(crate) fn config() -> Arc<openraft::Config> {
         // These only have to catch a frozen or cut-off leader, so they are long enough for a busy
         // machine. A follower waits for the maximum, as a lease, and then for one time-out more.
         election_timeout_min: 600,
-        election_timeout_max: 900,
+        election_timeout_max: LEASE.as_millis() as u64,
         enable_pre_vote: Some(true),
         // A restarted leader would depose the one that replaced it.
         enable_leader_restore: Some(false),

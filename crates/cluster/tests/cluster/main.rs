@@ -1,0 +1,5 @@
+mod cable;
+mod failures;
+mod fixture;
+mod founding;
+mod replication;
