@@ -18,8 +18,12 @@ thread_local! {
 
 pub fn encode<T: Serialize>(value: &T) -> Bytes {
     // Sizing first spares large batches the copies of a growing buffer.
-    let size = postcard::experimental::serialized_size(value).expect("our types have known lengths");
-    postcard::to_io(value, Vec::with_capacity(size)).expect("writing to memory cannot fail").into()
+    let buffer = Vec::with_capacity(encoded_size(value));
+    postcard::to_io(value, buffer).expect("writing to memory cannot fail").into()
+}
+
+pub fn encoded_size<T: Serialize>(value: &T) -> usize {
+    postcard::experimental::serialized_size(value).expect("our types have known lengths")
 }
 
 /// Decodes a value whose messages share `source`'s memory.

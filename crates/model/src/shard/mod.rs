@@ -5,6 +5,7 @@ mod command;
 mod outbox;
 mod query;
 mod queues;
+mod routes;
 mod schedule;
 mod schedule_id;
 mod step;
@@ -14,6 +15,7 @@ pub use command::{Changes, Command, Destinations, Outcome, ShardChange, ShardEnt
 pub use outbox::{Action, Destination, LaneId, Move, Parcel, Route};
 pub use query::OutboxReport;
 pub use queues::Departed;
+pub use routes::Start;
 pub use schedule::{Hold, Named, Scheduled, Until};
 pub use schedule_id::Slot;
 use serde::{Deserialize, Serialize};

@@ -1,9 +1,10 @@
 //! Reading a shard. Nothing here changes what it will do.
 
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 
 use super::{Departed, Effects, LaneId, Move, Outcome, Parcel, Scheduled, Shard};
-use crate::ids::{ConsumerId, ExchangeId, QueueId, RunId};
+use crate::ids::{ConsumerId, ExchangeId, QueueId};
 use crate::message::ParkReason;
 use crate::queue::{Browsed, Life, Place, QueueReport};
 use crate::runs::Runs;
@@ -37,10 +38,14 @@ impl Shard {
     }
 
     /// The deliveries that a run may have missed while its replica installed a snapshot.
-    pub fn redeliver(&self, run: RunId, queue: QueueId, effects: &mut Effects) {
-        if let Some(queue) = self.parts.queues.open(queue) {
+    pub fn redeliver(&self, queue: QueueId, effects: &mut Effects) {
+        if let Some((queue, run)) = self.parts.queues.open(queue).zip(effects.run) {
             queue.redeliver(&self.disk, run, effects);
         }
+    }
+
+    pub fn has_queue(&self, queue: QueueId) -> bool {
+        self.parts.queues.open(queue).is_some()
     }
 
     pub fn has_consumer(&self, queue: QueueId, consumer: ConsumerId) -> bool {
@@ -77,17 +82,26 @@ impl Shard {
         self.parts.schedule.counts()
     }
 
-    pub fn unrouted(&self, from: u64) -> impl Iterator<Item = (u64, Move)> {
-        self.outbox.unrouted.iter_from(&self.disk, from)
+    pub fn unrouted(&self) -> impl Iterator<Item = (u64, Move)> {
+        self.outbox.unrouted.iter_from(&self.disk, 0)
     }
 
     pub fn has_unrouted(&self) -> bool {
         !self.outbox.unrouted.is_empty()
     }
 
-    /// Each lane that has parcels, and whether its target was last found full.
-    pub fn lanes(&self) -> impl Iterator<Item = (LaneId, bool)> {
-        self.outbox.lanes.iter().map(|(id, lane)| (*id, lane.full))
+    /// The lanes that have parcels.
+    pub fn lanes(&self, range: impl RangeBounds<LaneId>) -> impl Iterator<Item = LaneId> {
+        self.outbox.lanes.range(range).map(|(id, _)| *id)
+    }
+
+    pub fn has_lane(&self, lane: LaneId) -> bool {
+        self.outbox.lanes.contains_key(&lane)
+    }
+
+    /// Whether the lane's target was last found full.
+    pub fn is_lane_full(&self, lane: LaneId) -> bool {
+        self.outbox.lanes.get(&lane).is_some_and(|lane| lane.full)
     }
 
     pub fn parcels(&self, lane: LaneId, from: u64) -> impl Iterator<Item = (u64, Parcel)> {
@@ -105,8 +119,8 @@ impl Shard {
 
     /// Whether the parcels below `next` have all arrived, but for those whose target is full.
     pub fn has_delivered(&self, next: u64) -> bool {
-        self.lanes()
-            .all(|(lane, full)| full || self.parcels(lane, 0).next().is_none_or(|(first, _)| first >= next))
+        let first = |lane| self.parcels(lane, 0).next().map(|(number, _)| number);
+        self.lanes(..).all(|lane| self.is_lane_full(lane) || first(lane).is_none_or(|first| first >= next))
     }
 
     pub fn outbox_report(&self) -> OutboxReport {

@@ -51,7 +51,7 @@ impl<'a> Step<'a> {
 /// What applying entries means for one run. State alone can repeat all that matters here.
 #[derive(Debug, Default, PartialEq)]
 pub struct Effects {
-    run: Option<RunId>,
+    pub(super) run: Option<RunId>,
     pub events: Vec<(QueueId, Vec<(ConsumerId, ConsumerEvent)>)>,
     /// To be acted on after `events`.
     pub answers: Vec<Answer<Outcome>>,
