@@ -30,7 +30,9 @@ impl Catalog {
         if !self.would_change(&command)? {
             return Ok(());
         }
-        self.revision += u64::from(!matches!(command, CatalogCommand::Reconciled(..)));
+        // A batch's own commands raise it, and only if all of them succeed.
+        self.revision +=
+            u64::from(!matches!(command, CatalogCommand::Reconciled(..) | CatalogCommand::Batch(_)));
         match command {
             CatalogCommand::EndRun(run) => self.end_run(run, effects),
             CatalogCommand::Reconciled(shard, committed) => self.feeds.trim(shard, committed),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{ExchangeOptions, Permissions, Policies, QueueOptions, QueueType, Subject, keys};
 use crate::error::{Error, Resource, ResourceKind};
 use crate::ids::{ConnectionId, ExchangeId, Name, QueueAddress};
-use crate::queue::QueueSettings;
+use crate::queue::{Overflow, QueueSettings};
 use crate::routing::{Binding, DELAYED_TYPE, Routing, Target};
 
 /// Where messages with nowhere to go are kept.
@@ -92,7 +92,13 @@ impl QueueRecord {
     }
 
     pub fn settings(&self, name: &str, policies: &Policies) -> QueueSettings {
-        QueueSettings::new(&self.options, self.queue_type, &policies.definition(self.subject(name)))
+        let mut settings =
+            QueueSettings::new(&self.options, self.queue_type, &policies.definition(self.subject(name)));
+        // What it pushed out could be parked again and push out the next, for ever. So newcomers wait.
+        if name == PARKED_QUEUE && settings.dead_letter_exchange.is_some() {
+            settings.overflow = Overflow::RejectPublish;
+        }
+        settings
     }
 }
 

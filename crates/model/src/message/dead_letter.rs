@@ -69,6 +69,7 @@ impl Message {
         self.rewritten(|draft| {
             record(draft, death, self.copy_keys());
             draft.expiration = None;
+            draft.notes.has_died = true;
             draft.headers.remove("x-parked-reason");
             if death.reason == DeathReason::Rejected {
                 draft.notes.trail.clear();

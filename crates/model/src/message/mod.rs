@@ -34,6 +34,8 @@ pub struct Notes {
     pub blind_keys: Vec<Vec<u8>>,
     /// The queues that have dead-lettered it since a consumer last rejected it.
     pub trail: Vec<QueueId>,
+    /// It has been dead-lettered, so no queue takes it for a duplicate.
+    pub has_died: bool,
 }
 
 impl Message {

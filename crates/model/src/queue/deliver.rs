@@ -28,6 +28,10 @@ impl Queue {
 
     pub(super) fn get(&mut self, step: &mut Step, id: ConsumerId) -> Outcome {
         self.last_used = step.now;
+        // A getter that is leaving would hand the message to its client and back to the queue as well.
+        if self.consumers.get(&id).is_some_and(|consumer| consumer.role != Role::Holding) {
+            return Outcome::Empty;
+        }
         let Some((place, queued)) = self.pop_live(step) else { return Outcome::Empty };
         self.consumers.entry(id).or_insert_with(|| {
             Box::new(Consumer::new(self.spaces.next(), Role::Holding, Subscription::default(), step.now))
@@ -95,8 +99,9 @@ impl Queue {
             if matches!(consumer.role, Role::Leaving { .. }) {
                 continue;
             }
-            for (number, held) in
-                consumer.held.iter_from(disk, consumer.written.map_or(0, |mark| mark.number + 1))
+            for (number, held) in consumer
+                .held
+                .iter_from(disk, consumer.written.map_or(0, |mark| mark.number.saturating_add(1)))
             {
                 let delivery =
                     || ConsumerEvent::Delivery(held.delivery(number, self.settings.counts_deliveries));

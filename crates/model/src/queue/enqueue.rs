@@ -42,7 +42,7 @@ impl Queue {
                 self.remember(step, key);
                 self.enqueue(step, message);
             }
-            next = number + 1;
+            next = number.saturating_add(1);
         }
         self.accepted[index].1 = next;
         Outcome::Accepted { next }

@@ -22,7 +22,8 @@ impl Retry {
     /// `chance` lies from 0 up to 1.
     pub(super) fn wait(&self, attempts: u32, chance: f64) -> Millis {
         let growth = match self.multiplier {
-            Some(multiplier) => power(multiplier, attempts.saturating_sub(1)),
+            // Zero times infinity is not a number.
+            Some(multiplier) => power(multiplier, attempts.saturating_sub(1)).min(f64::MAX),
             None => attempts.into(),
         };
         let wait = (self.min.0 as f64 * growth).min(self.max.0 as f64);

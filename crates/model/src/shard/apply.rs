@@ -101,7 +101,7 @@ impl Parts {
 
     /// Every run brings the same changes, so only the next one is applied.
     fn reconcile(&mut self, step: &mut Step, changes: Changes) {
-        for (number, change) in (changes.first..).zip(changes.list) {
+        for (number, change) in (changes.first..=u64::MAX).zip(changes.list) {
             if number == self.changes {
                 self.changes += 1;
                 self.follow(step, change);

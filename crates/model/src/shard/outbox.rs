@@ -137,6 +137,8 @@ pub(crate) struct Outbox {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lane {
     pub parcels: Fifo<Parcel>,
+    /// The number after its last parcel.
+    end: u64,
     pub full: bool,
 }
 
@@ -160,7 +162,7 @@ impl Outbox {
         first: u64,
         routes: Vec<Destinations>,
     ) {
-        for (number, destinations) in (first..).zip(routes) {
+        for (number, destinations) in (first..=u64::MAX).zip(routes) {
             if number == self.unrouted.head()
                 && let Some((_, Move { vhost, mut message, route })) = self.unrouted.pop(disk)
             {
@@ -177,14 +179,18 @@ impl Outbox {
     pub fn dispatch(&mut self, disk: &Disk, message: &Message, destinations: Destinations) {
         for Destination { lane, action } in destinations {
             let space = match lane.queue {
-                Some(queue) => Space::new(Owner::QueueLane, queue.0, 0),
+                Some(queue) => Space::new(Owner::QueueLane, queue.0, lane.shard.0.into()),
                 None => Space::new(Owner::ScheduleLane, lane.shard.0.into(), 0),
             };
-            let lane =
-                self.lanes.entry(lane).or_insert_with(|| Lane { parcels: Fifo::new(space), full: false });
+            let lane = self.lanes.entry(lane).or_insert_with(|| Lane {
+                parcels: Fifo::new(space),
+                end: 0,
+                full: false,
+            });
             disk.grow(message.weight());
             lane.parcels.push(self.next_parcel, Parcel { message: message.clone(), action });
             self.next_parcel += 1;
+            lane.end = self.next_parcel;
         }
     }
 
@@ -192,10 +198,10 @@ impl Outbox {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         lane.full = full;
         // A target that has gone takes everything, which may be too much to read.
-        while next < self.next_parcel && lane.parcels.first(disk).is_some_and(|(number, _)| number < next) {
+        while next < lane.end && lane.parcels.first(disk).is_some_and(|(number, _)| number < next) {
             lane.parcels.pop(disk);
         }
-        if (next >= self.next_parcel || lane.parcels.is_empty())
+        if next >= lane.end
             && let Some(lane) = self.lanes.remove(&id)
         {
             lane.parcels.discard(disk);

@@ -48,6 +48,9 @@ impl Queues {
 
     pub fn create(&mut self, step: &Step, wakeups: &mut Wakeups, queue: Queue) {
         let id = queue.id();
+        if id <= self.newest {
+            return;
+        }
         self.newest = id;
         step.disk.grow(size_of::<Queue>());
         wakeups.set(Sleeper::Queue(id), Time::NEVER, queue.due);

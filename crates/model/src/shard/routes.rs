@@ -39,8 +39,8 @@ impl Move {
             let trail = self.message.notes().trail;
             walk.queues.retain(|queue| !trail.contains(&queue.id));
         }
-        let action =
-            if matches!(self.route, Route::Release { .. }) { Action::Publish } else { Action::Forward };
+        let is_new = matches!(self.route, Route::Release { .. }) && !self.message.notes().has_died;
+        let action = if is_new { Action::Publish } else { Action::Forward };
         let destinations = walk.into_destinations(&self.vhost, shards, &action, None);
         match (destinations.is_empty(), found_queues) {
             (false, _) => Ok(destinations),

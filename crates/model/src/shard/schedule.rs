@@ -183,7 +183,7 @@ impl Schedule {
                 Action::Unschedule(named) => drop(self.cancel(step.disk, &named)),
                 _ => {}
             }
-            next = number + 1;
+            next = number.saturating_add(1);
         }
         self.accepted.insert(source, next);
         Outcome::Accepted { next }
