@@ -6,6 +6,8 @@ mod disk;
 mod fifo;
 mod key;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use disk::{Checkpoint, Disk};
 pub(crate) use fifo::{Fifo, Weighed};
