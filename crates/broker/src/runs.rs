@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::try_join_all;
+use leveret_cluster::Group;
 use leveret_model::catalog::CatalogEntry;
 use leveret_model::codec::encode;
+use leveret_model::error::Error;
 use leveret_model::ids::RunId;
 use leveret_model::shard::Command;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::node::{Node, Service};
 use crate::replica::{HOUSEKEEPING, SetRun};
@@ -21,10 +23,7 @@ pub(crate) async fn keep_running(node: Arc<Node>) {
         let run = begin(&node).await;
         set_run(&node, Some(run));
         let serve = async {
-            // An answer from a shard shows that this node's replica has caught up.
-            if try_join_all(node.shards.iter().map(|shard| shard.ask(run, Command::Tick))).await.is_ok()
-                && set_service(&node, Service::Serving(run))
-            {
+            if catch_up(&node, run).await.is_ok() && set_service(&node, Service::Serving(run)) {
                 tracing::info!(node = node.cluster.node(), %run, "ready");
             }
             std::future::pending().await
@@ -62,6 +61,16 @@ async fn begin(node: &Node) -> RunId {
             _ = leadership.changed() => {}
         }
     }
+}
+
+/// Readiness tells an operator that the next node may go down, so it waits for this one's votes too.
+async fn catch_up(node: &Node, run: RunId) -> Result<(), Error> {
+    // An answer from a shard shows that this node's replica has everything before it.
+    try_join_all(node.shards.iter().map(|shard| shard.ask(run, Command::Tick))).await?;
+    while !node.shards.iter().map(|shard| &shard.group).chain([&node.catalog_group]).all(Group::is_voter) {
+        sleep(HOUSEKEEPING / 5).await;
+    }
+    Ok(())
 }
 
 async fn end(node: &Node, run: RunId) -> &'static str {

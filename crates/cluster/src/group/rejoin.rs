@@ -45,6 +45,16 @@ fn next_step(
 }
 
 impl Group {
+    /// Whether the group counts on this node's vote, and on no earlier one of it. Until then, it cannot stand in
+    /// for another node that fails.
+    pub fn is_voter(&self) -> bool {
+        self.metrics(|metrics| {
+            let stored = &metrics.membership_config;
+            matches!(&stored.membership().get_joint_config()[..], [voters] if voters.contains(&metrics.id))
+                && stored.log_id().is_some_and(|log_id| log_id.index <= self.applied())
+        })
+    }
+
     pub(super) async fn readmit_wiped_nodes(self) {
         loop {
             self.leading().await;
