@@ -34,6 +34,8 @@ enum Command {
     Serve(config::Flags),
     /// Put load on any AMQP 0-9-1 broker, and measure it
     Perf(Box<leveret_perf::Args>),
+    /// Move the waiting messages of another broker, such as RabbitMQ, into this one
+    Migrate(Box<leveret_migrate::Args>),
 }
 
 fn main() -> ExitCode {
@@ -54,6 +56,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(flags) => serve::run(config::load(flags)?),
         Command::Perf(args) => leveret_perf::run(*args),
+        Command::Migrate(args) => leveret_migrate::run(*args),
     }
 }
 
