@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use crate::connection::Socket;
 use crate::credentials::{Credentials, MECHANISMS};
 use crate::exception::{Exception, ReplyCode};
-use crate::limits::{CLOSE_OK_TIMEOUT, FRAME_MAX, HANDSHAKE_TIMEOUT};
+use crate::limits::{CLOSE_OK_TIMEOUT, FRAME_MAX, HANDSHAKE_FRAME_MAX, HANDSHAKE_TIMEOUT};
 use crate::tuning::Tuning;
 use crate::wire::{Frame, FrameKind, Frames, Method, MethodId, method, put_method};
 
@@ -166,7 +166,7 @@ impl<S: Socket> Handshake<'_, S> {
     async fn receive(&mut self) -> Result<Method, Failure> {
         let mut bytes = Vec::new();
         loop {
-            let mut frames = Frames { rest: &bytes, frame_max: FRAME_MAX };
+            let mut frames = Frames { rest: &bytes, frame_max: HANDSHAKE_FRAME_MAX };
             match frames.take()? {
                 Some(Frame { kind: FrameKind::Method, channel: 0, payload }) => {
                     return match Method::decode(payload)? {

@@ -5,6 +5,8 @@ use std::time::Duration;
 pub const CHANNEL_MAX: u16 = 2047;
 pub const FRAME_MIN: u32 = 4096;
 pub const FRAME_MAX: u32 = 128 << 10;
+/// Until the connection is open.
+pub const HANDSHAKE_FRAME_MAX: u32 = 8192;
 pub const HEARTBEAT_SECONDS: u16 = 60;
 
 /// Consumers of one connection. The gets of one channel on one queue count as one.
@@ -18,6 +20,8 @@ pub const MAX_UNANSWERED_BYTES: usize = 4 << 20;
 pub const MAX_UNWRITTEN_BYTES: usize = 32 << 20;
 /// Messages that have begun to arrive, on all channels of a connection.
 pub const MAX_UNFINISHED_BYTES: usize = 128 << 20;
+/// A message that is too large is refused when its body has passed, or above this size, at its header.
+pub const MAX_SKIPPED_BYTES: usize = 128 << 20;
 /// Publishes in open transactions, on all channels of a connection.
 pub const MAX_UNCOMMITTED_BYTES: usize = 64 << 20;
 
@@ -26,6 +30,8 @@ pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub const PREFETCH_GRACE: Duration = Duration::from_millis(250);
 /// How long our `connection.close` waits for the confirms and replies that are owed.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
+/// The least that a `close-ok` takes. aiormq loses the reason for its close if the answer beats its event loop.
+pub const CLOSE_OK_PAUSE: Duration = Duration::from_millis(5);
 pub const CLOSE_OK_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an ending connection waits for its client to read.
 pub const FLUSH_TIMEOUT: Duration = Duration::from_secs(10);

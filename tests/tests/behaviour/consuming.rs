@@ -141,3 +141,14 @@ async fn a_consumer_that_holds_a_message_past_its_timeout_loses_it() {
     assert!(rescuer.consume("timed").await.next().await.redelivered);
     untimed.assert_quiet().await;
 }
+
+#[tokio::test]
+async fn a_channel_that_deletes_its_consumers_queue_hears_delete_ok_before_the_cancel() {
+    let (vhost, client, _) = setup().await;
+    client.queue("jobs").await;
+    let mut raw = vhost.raw().await;
+    expect!(Basic basic::ConsumeOk, raw.call(method!(Basic basic::Consume { queue: "jobs".into() })).await);
+
+    expect!(Queue queue::DeleteOk, raw.call(method!(Queue queue::Delete { queue: "jobs".into() })).await);
+    expect!(Basic basic::Cancel, raw.method().await);
+}

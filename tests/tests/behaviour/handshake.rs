@@ -142,3 +142,33 @@ async fn a_client_that_falls_silent_is_dropped_and_loses_what_it_held() {
     without_heartbeats.send(1, method!(Basic basic::Qos {})).await;
     assert_eq!(without_heartbeats.read_frame().await.unwrap()[0], Raw::METHOD);
 }
+
+#[tokio::test]
+async fn channel_max_limits_how_many_channels_are_open_and_not_their_numbers() {
+    let vhost = Vhost::create().await;
+    let mut raw = Raw::open(vhost.node(0), &vhost.name, TuneOk { channel_max: 2, ..Raw::TUNING }).await;
+    raw.send(u16::MAX, method!(Channel channel::Open {})).await;
+    expect!(Channel channel::OpenOk, raw.method().await);
+
+    raw.send(3, method!(Channel channel::Open {})).await;
+    raw.assert_closed(Close::Connection(530), "has reached the negotiated channel_max (2)").await;
+}
+
+#[tokio::test]
+async fn a_client_that_has_not_logged_in_may_send_only_small_frames() {
+    let vhost = Vhost::create().await;
+    let mut raw = Raw::dial(vhost.node(0)).await;
+    raw.greet().await;
+    let refusal = expect!(Connection connection::Close, raw.log_in("PLAIN", &[0; 8192]).await);
+    assert_eq!(refusal.reply_code, 501);
+}
+
+#[tokio::test]
+async fn a_close_is_answered_no_sooner_than_aiormq_can_bear() {
+    let vhost = Vhost::create().await;
+    let mut raw = vhost.raw().await;
+    let began = Instant::now();
+    raw.send(0, method!(Connection connection::Close {})).await;
+    expect!(Connection connection::CloseOk, raw.method().await);
+    assert!(began.elapsed() >= millis(5));
+}

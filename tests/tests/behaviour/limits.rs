@@ -76,3 +76,24 @@ async fn a_length_limit_counts_ready_messages_only() {
     publisher.publish_all("", "q", numbered(0..3)).await;
     assert_eq!(consumer.drain("q").await, ["1", "2"]);
 }
+
+#[tokio::test]
+async fn a_full_queues_nack_has_the_requeue_flag_as_in_rabbitmq() {
+    let (vhost, client, _) = setup().await;
+    client.queue_with("full", table! { "x-max-length": 0, "x-overflow": "reject-publish" }).await;
+    let mut raw = vhost.raw().await;
+    expect!(Confirm confirm::SelectOk, raw.call(method!(Confirm confirm::Select {})).await);
+    raw.write(&Raw::publication("full", "tea")).await;
+    let nack = expect!(Basic basic::Nack, raw.method().await);
+    assert_eq!((nack.delivery_tag, nack.multiple, nack.requeue), (1, false, true));
+}
+
+#[tokio::test]
+async fn a_requeued_message_goes_to_a_waiting_consumer_before_the_limit_can_drop_it() {
+    let (_vhost, publisher, consumer) = setup().await;
+    consumer.queue_with("tight", table! { "x-max-length": 0 }).await;
+    let mut inbox = consumer.consume("tight").await;
+    publisher.publish("", "tight", "tea").await;
+    inbox.next().await.requeue().await;
+    assert_eq!(inbox.take(1).await, ["tea"]);
+}

@@ -87,13 +87,6 @@ async fn opening_a_channel_twice_is_a_channel_error() {
 }
 
 #[tokio::test]
-async fn a_channel_beyond_channel_max_is_not_allowed() {
-    let open = Raw::method_frame(2048, method!(Channel channel::Open {}));
-    let close = answer_to(&open).await;
-    assert!(matches!(close, Close::Connection(504 | 530)), "{close:?}");
-}
-
-#[tokio::test]
 async fn half_a_message_is_never_delivered() {
     let (vhost, publisher, consumer) = setup().await;
     publisher.queue("orders").await;

@@ -138,3 +138,16 @@ async fn an_expiration_that_is_no_decimal_number_is_406() {
     }
     assert_eq!(client.depth("q").await, 0);
 }
+
+#[tokio::test]
+async fn of_several_unequal_arguments_the_one_that_rabbitmq_would_name_is_named() {
+    let (_vhost, client, _) = setup().await;
+    for (arguments, named) in [
+        (table! { "x-message-ttl": 60_000, "x-expires": 60_000 }, "x-expires"),
+        (table! { "x-max-length": 1, "x-dead-letter-exchange": "" }, "x-dead-letter-exchange"),
+    ] {
+        client.queue_with(named, arguments).await;
+        let redeclared = client.sibling().await.try_queue(named, Default::default(), table! {}).await;
+        assert_refused(redeclared, 406, &format!("inequivalent arg '{named}'"));
+    }
+}

@@ -1,4 +1,4 @@
-use lapin::options::BasicQosOptions;
+use lapin::options::{BasicConsumeOptions, BasicQosOptions};
 use leveret_tests::*;
 
 /// The queues `a` and `b`, with ten messages each.
@@ -96,4 +96,19 @@ async fn with_no_limit_a_consumer_may_hold_a_large_backlog() {
     let mut jobs = consumer.consume("jobs").await;
     receives_exactly(&mut jobs, 5_000).await;
     assert_eq!(publisher.depth("jobs").await, 0);
+}
+
+#[tokio::test]
+async fn a_no_ack_consumer_waits_while_its_channel_is_at_the_global_limit() {
+    let (_vhost, consumer) = two_backlogs().await;
+    consumer.basic_qos(1, BasicQosOptions { global: true }).await.unwrap();
+    let mut careful = consumer.consume("a").await;
+    let held = careful.next().await;
+    let no_ack = BasicConsumeOptions { no_ack: true, ..Default::default() };
+    let mut carefree = consumer.try_consume("b", no_ack, table! {}).await.unwrap();
+    carefree.assert_quiet().await;
+
+    consumer.cancel(&careful).await;
+    held.ack().await;
+    receives_exactly(&mut carefree, 10).await;
 }

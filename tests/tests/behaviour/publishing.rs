@@ -149,3 +149,11 @@ async fn a_mandatory_message_with_no_route_comes_back_before_its_confirm() {
     assert_eq!(returned.data, b"stray");
     assert_eq!(returned.properties.headers(), &Some(table! { "attempt": 1 }));
 }
+
+#[tokio::test]
+async fn a_returned_message_has_lost_its_bcc() {
+    let (_vhost, publisher, _) = setup().await;
+    let secret = message("").headers(table! { "CC": ["open"], "BCC": ["secret"] }).mandatory();
+    let returned = publisher.try_publish("", "nowhere", secret).await.unwrap().take_message().unwrap();
+    assert_eq!(returned.delivery.properties.headers(), &Some(table! { "CC": ["open"] }));
+}

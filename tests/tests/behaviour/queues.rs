@@ -245,3 +245,12 @@ async fn no_wait_methods_take_effect_in_order_and_get_no_answer() {
     assert_eq!(expect!(Basic basic::Deliver, raw.method().await).consumer_tag.as_str(), "c");
     assert!(!vhost.has_queue("gone").await);
 }
+
+#[tokio::test]
+async fn a_redeclare_may_differ_in_its_consumer_timeout_and_if_exclusive_in_durability() {
+    let (_vhost, client, _) = setup().await;
+    client.try_queue("mine", EXCLUSIVE, table! { "x-consumer-timeout": 60_000 }).await.unwrap();
+    client.publish("", "mine", "kept").await;
+    let durable = lapin::options::QueueDeclareOptions { durable: true, ..EXCLUSIVE };
+    assert_eq!(client.try_queue("mine", durable, table! {}).await.unwrap().message_count(), 1);
+}

@@ -78,3 +78,32 @@ async fn commit_and_rollback_need_a_transaction() {
     assert_refused(client.plain_sibling().await.tx_commit().await, 406, "not transactional");
     assert_refused(client.plain_sibling().await.tx_rollback().await, 406, "not transactional");
 }
+
+#[tokio::test]
+async fn a_message_committed_to_a_full_queue_waits_for_room() {
+    let (_vhost, client, consumer) = setup().await;
+    client.queue_with("full", table! { "x-max-length": 1, "x-overflow": "reject-publish" }).await;
+    let channel = transactional(&client).await;
+    for body in ["first", "second"] {
+        channel.send("", "full", body).await;
+    }
+    commit(&channel).await;
+
+    assert_eq!(client.depth("full").await, 1);
+    assert_eq!(consumer.consume("full").await.take(2).await, ["first", "second"]);
+}
+
+#[tokio::test]
+async fn a_commit_fails_whole_if_an_exchange_has_gone_since_the_publish() {
+    let (_vhost, client, other) = setup().await;
+    client.queue("orders").await;
+    client.exchange("doomed", "fanout").await;
+    let tx = transactional(&client).await;
+    tx.send("", "orders", "tea").await;
+    tx.send("doomed", "", "cake").await;
+    assert_eq!(tx.depth("orders").await, 0);
+    other.delete_exchange("doomed").await;
+
+    assert_refused(soon("a refusal", tx.tx_commit()).await, 404, "doomed");
+    assert_eq!(other.depth("orders").await, 0);
+}

@@ -3,7 +3,7 @@
 use std::mem;
 
 use bytes::{Bytes, BytesMut};
-use leveret_model::message::Message;
+use leveret_model::message::{MAX_BODY_BYTES, Message};
 
 use crate::exception::{Exception, ReplyCode};
 use crate::gauge::{Charge, Gauge};
@@ -27,6 +27,11 @@ pub enum Assembly {
     /// Holds the fields of the `basic.publish`.
     AwaitingHeader(Vec<u8>),
     AwaitingBody(Unfinished),
+    /// Lets the body of a message that is too large go by, since clients expect no refusal in mid-write.
+    Skipping {
+        size: usize,
+        missing: usize,
+    },
 }
 
 pub struct Unfinished {
@@ -68,7 +73,14 @@ impl Assembly {
     pub fn content(&mut self, frame: Frame, gauge: &Gauge) -> Result<Option<Arrival>, Exception> {
         let unfinished = match (mem::take(self), frame.kind) {
             (Self::AwaitingHeader(fields), FrameKind::Header) => {
-                Unfinished::new(Publish::decode(&fields)?, ContentHeader::decode(frame.payload)?, gauge)
+                let header = ContentHeader::decode(frame.payload)?;
+                if header.body_size > MAX_BODY_BYTES {
+                    return self.skip(header.body_size, header.body_size);
+                }
+                Unfinished::new(Publish::decode(&fields)?, header, gauge)
+            }
+            (Self::Skipping { size, missing }, FrameKind::Body) => {
+                return self.skip(size, missing.saturating_sub(frame.payload.len()));
             }
             (Self::AwaitingBody(unfinished), FrameKind::Body) => unfinished.with(frame.payload)?,
             (state, _) => return Err(state.unexpected()),
@@ -85,13 +97,23 @@ impl Assembly {
         Ok(None)
     }
 
+    fn skip(&mut self, size: usize, missing: usize) -> Result<Option<Arrival>, Exception> {
+        if missing == 0 {
+            return Err(ContentHeader::too_large(size as u64));
+        }
+        *self = Self::Skipping { size, missing };
+        Ok(None)
+    }
+
     pub fn unexpected(self) -> Exception {
         ReplyCode::UnexpectedFrame.because(match self {
             Self::Idle => "expected method frame, got non method frame instead",
             Self::AwaitingHeader(_) => {
                 "expected content header for class 60, got non content header frame instead"
             }
-            Self::AwaitingBody(_) => "expected content body, got non content body frame instead",
+            Self::AwaitingBody(_) | Self::Skipping { .. } => {
+                "expected content body, got non content body frame instead"
+            }
         })
     }
 }

@@ -23,7 +23,10 @@ impl Returnable {
             if *verdict == Verdict::Unroutable
                 && let Ok(position) = self.0.binary_search_by_key(index, |(index, _)| *index)
             {
-                output.message(channel, Envelope::NoRoute, &self.0[position].1);
+                // The copy was made before the broker took `BCC` out. The original passed, so this cannot fail.
+                let mut message = self.0[position].1.clone();
+                let _ = message.admit();
+                output.message(channel, Envelope::NoRoute, &message);
             }
         }
     }

@@ -110,6 +110,10 @@ impl Consumers {
         self.reply_address.as_ref().map(|(_, address)| address.as_str())
     }
 
+    pub(super) fn takes_replies(&self, id: ConsumerId) -> bool {
+        self.reply_address.as_ref().is_some_and(|(replies, _)| *replies == id)
+    }
+
     pub fn start(&mut self, id: ConsumerId, nowait: bool, link: &mut Link) {
         let Some(consumer) = self.all.get_mut(&id) else { return };
         if !nowait {
@@ -125,8 +129,9 @@ impl Consumers {
     /// Returns the consumer if the broker has to cancel it. Otherwise nothing is left to do.
     pub fn begin_cancel(&mut self, tag: &str, link: &mut Link) -> Option<ConsumerId> {
         let id = *self.by_tag.get(tag)?;
-        if self.reply_address.take_if(|(replies, _)| *replies == id).is_some() {
+        if self.takes_replies(id) {
             self.end(id, link);
+            self.reply_address = None;
             return None;
         }
         self.all.get_mut(&id)?.stage = Stage::Cancelling;

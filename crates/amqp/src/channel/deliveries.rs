@@ -97,9 +97,12 @@ impl Consumers {
 
     /// Returns whether it wrote anything.
     fn write(&mut self, id: ConsumerId, has_room: impl Fn(&Output) -> bool, link: &mut Link) -> bool {
+        let takes_replies = self.takes_replies(id);
         let Some(consumer) = self.all.get_mut(&id).filter(|_| !link.output.is_muted()) else { return false };
         let acknowledges = consumer.limit.is_some();
-        let allowed = if acknowledges { self.prefetch.room(self.outstanding) } else { u64::MAX };
+        // As in RabbitMQ, a no-ack consumer uses up no room, but waits while the channel has none.
+        let room = self.prefetch.room(self.outstanding);
+        let allowed = if takes_replies || (!acknowledges && room > 0) { u64::MAX } else { room };
 
         let (mut count, mut last_mark) = (0, None);
         while count < allowed

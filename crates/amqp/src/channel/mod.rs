@@ -25,6 +25,7 @@ use consumers::Consumers;
 use inbox::{Command, Inbox};
 use leveret_broker::ChannelReport;
 use leveret_model::error::ErrorKind;
+use leveret_model::ids::ConsumerId;
 pub use link::{Ledger, Link};
 pub use multiplexer::Multiplexer;
 use publishing::Routing;
@@ -49,6 +50,8 @@ struct Channel {
     nowait: bool,
     last_queue: Option<ShortString>,
     consumers: Consumers,
+    /// Consumers whose queue went while the channel was waiting for a `queue.delete`.
+    orphans: Vec<ConsumerId>,
     routing: Option<Routing>,
     confirms: Confirms,
     transaction: Option<Transaction>,
@@ -113,6 +116,7 @@ impl Channel {
                 {
                     self.fail(exception.during(method), link)?;
                 }
+                std::mem::take(&mut self.orphans).into_iter().for_each(|id| self.lose_queue(id, link));
             }
             // The messages may yet be stored, so neither an ack nor a nack would be true.
             Completion::Stored(_, Err(error)) if error.kind() == ErrorKind::Unavailable => {
@@ -128,6 +132,15 @@ impl Channel {
             Completion::PrefetchGrace => self.consumers.follow_prefetch(link),
         }
         Ok(())
+    }
+
+    /// A `basic.cancel` follows the `delete-ok`: py-amqp raises one that comes first as the delete's failure.
+    fn lose_queue(&mut self, consumer: ConsumerId, link: &mut Link) {
+        if self.calling == Some(MethodId::QUEUE_DELETE) {
+            self.orphans.push(consumer);
+        } else {
+            self.consumers.lose_queue(consumer, link);
+        }
     }
 
     fn run(

@@ -47,8 +47,12 @@ impl Multiplexer {
         arena: &mut BytesMut,
     ) -> Result<(), Exception> {
         let (number, limit) = (frame.channel, self.channel_max);
-        if number > limit {
-            let cause = format!("channel {number} is past the negotiated channel_max ({limit})");
+        // Some clients pick numbers past the limit, and RabbitMQ limits only how many are open.
+        if number > limit && self.channels.len() >= limit.into() && !self.channels.contains_key(&number) {
+            let cause = format!(
+                "number of channels opened ({}) has reached the negotiated channel_max ({limit})",
+                self.channels.len()
+            );
             return Err(ReplyCode::NotAllowed.because(cause));
         }
         let channel = self.channels.entry(number).or_insert_with(|| Box::new(Channel::new(number)));
@@ -95,7 +99,7 @@ impl Multiplexer {
                 });
             }
             Event::Cancelled(consumer) => {
-                self.with_owner(consumer, |channel, link| channel.consumers.lose_queue(consumer, link));
+                self.with_owner(consumer, |channel, link| channel.lose_queue(consumer, link));
             }
             Event::TimedOut(consumer) => self.time_out(consumer),
             Event::Close(reason) => return Err(ReplyCode::ConnectionForced.because(reason)),

@@ -23,6 +23,7 @@ use tokio::time::{Interval, MissedTickBehavior, Sleep};
 
 use crate::channel::{Link, Multiplexer};
 use crate::handshake::Opened;
+use crate::limits::CLOSE_OK_PAUSE;
 use crate::listener::Shutdown;
 use crate::wire::{FrameReader, method};
 
@@ -199,7 +200,9 @@ impl<S: Socket> Connection<S> {
         self.timeout = self.phase.timeout().map(|period| Box::pin(tokio::time::sleep(period)));
         if self.phase == Phase::ClosingSession {
             let session = self.calls.session.clone();
-            self.closing = Some(Box::pin(async move { session.close().await }));
+            self.closing = Some(Box::pin(async move {
+                tokio::join!(session.close(), tokio::time::sleep(CLOSE_OK_PAUSE));
+            }));
         }
         true
     }

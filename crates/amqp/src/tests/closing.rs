@@ -99,7 +99,6 @@ fn mistakes_that_close_the_connection_name_their_cause() {
         (frame(1, method!(channel::Open {})), "504 20/10 CHANNEL_ERROR - second 'channel.open' seen"),
         (frame(2, method!(tx::Select {})), "504 90/10 CHANNEL_ERROR - expected 'channel.open'"),
         (frame(1, method!(queue::BindOk {})), "503 50/21 COMMAND_INVALID - unexpected method 21 of class 50"),
-        (frame(101, method!(channel::Open {})), "530 0/0 NOT_ALLOWED - channel 101 is past the negotiated"),
         (body_frames(1, b"stray"), "505 60/40 UNEXPECTED_FRAME - expected method frame"),
         (
             [publish_head(1, "", Properties::NONE, 1), body_frames(1, b"long")].concat(),

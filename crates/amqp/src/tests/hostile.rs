@@ -9,12 +9,26 @@ use crate::connection::Phase;
 use crate::wire::method;
 
 #[test]
-fn a_message_past_the_limit_is_refused_at_its_header() {
+fn a_message_past_the_limit_is_refused_once_its_body_has_gone_by() {
     let mut story = Story::new();
     story.feed(&publish_head(1, "key", Properties::NONE, MAX_BODY_BYTES + 1));
+    story.feed(&body_frames(1, &vec![0; MAX_BODY_BYTES]));
+    assert!(story.heard().is_empty());
+    assert_eq!(story.protocol.channels.link.gauges.unfinished.bytes(), 0);
+
+    story.feed(&body_frames(1, b"!"));
+    story.drain();
+    let refusal = "message size 16777217 is larger than configured max size 16777216";
+    assert_eq!(story.heard(), [format!("channel 406 60/40 PRECONDITION_FAILED - {refusal}")]);
+}
+
+#[test]
+fn a_message_far_past_the_limit_is_refused_at_its_header() {
+    let mut story = Story::new();
+    story.feed(&publish_head(1, "key", Properties::NONE, 1 << 30));
     story.drain();
     story.feed(&body_frames(1, b"the body keeps coming"));
-    let refusal = "message size 16777217 is larger than configured max size 16777216";
+    let refusal = "message size 1073741824 is larger than configured max size 16777216";
     assert_eq!(story.heard(), [format!("channel 406 60/40 PRECONDITION_FAILED - {refusal}")]);
 }
 

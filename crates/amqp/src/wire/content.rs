@@ -6,6 +6,7 @@ use leveret_model::message::{MAX_BODY_BYTES, Properties};
 
 use super::MethodId;
 use crate::exception::{Exception, ReplyCode};
+use crate::limits::MAX_SKIPPED_BYTES;
 
 pub struct Publish<'a> {
     pub exchange: &'a [u8],
@@ -47,13 +48,16 @@ impl<'a> ContentHeader<'a> {
             return Err(ReplyCode::UnexpectedFrame.because("expected content header for class 60"));
         };
         let size = u64::from_be_bytes(size);
-        if size > MAX_BODY_BYTES as u64 {
-            return Err(ReplyCode::PreconditionFailed.because(format!(
-                "message size {size} is larger than configured max size {MAX_BODY_BYTES}"
-            )));
+        if size > MAX_SKIPPED_BYTES as u64 {
+            return Err(Self::too_large(size));
         }
         Properties(properties).validate()?;
         Ok(Self { body_size: size as usize, properties: Properties(properties) })
+    }
+
+    pub fn too_large(size: u64) -> Exception {
+        ReplyCode::PreconditionFailed
+            .because(format!("message size {size} is larger than configured max size {MAX_BODY_BYTES}"))
     }
 }
 

@@ -36,7 +36,9 @@ pub fn put_method(out: &mut Vec<u8>, channel: u16, method: &AMQPClass) {
 pub fn put_confirm(out: &mut Vec<u8>, channel: u16, method: MethodId, tag: u64, multiple: bool) {
     put_frame(out, FrameKind::Method, channel, |out| {
         put_id(out, method);
-        put_tag(out, tag, multiple);
+        // A nack's second flag is `requeue`. It means nothing from a broker, but RabbitMQ sets it.
+        out.extend_from_slice(&tag.to_be_bytes());
+        out.push(u8::from(multiple) | u8::from(method == MethodId::NACK) << 1);
     });
 }
 

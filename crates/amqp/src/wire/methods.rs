@@ -40,6 +40,7 @@ impl MethodId {
     pub const EXCHANGE_UNBIND: Self = Self(40, 40);
     pub const QUEUE_DECLARE: Self = Self(50, 10);
     pub const QUEUE_BIND: Self = Self(50, 20);
+    pub const QUEUE_DELETE: Self = Self(50, 40);
     pub const QUEUE_UNBIND: Self = Self(50, 50);
     pub const QOS: Self = Self(60, 10);
     pub const CONSUME: Self = Self(60, 20);

@@ -71,9 +71,13 @@ impl QueueOptions {
     }
 
     pub(super) fn check_same(&self, current: &Self, queue: &Resource) -> Result<(), Error> {
-        check_same_flags(queue, [("durable", self.durable, current.durable)])?;
+        // RabbitMQ compares neither an exclusive queue's durability nor a consumer time-out.
+        if !current.exclusive {
+            check_same_flags(queue, [("durable", self.durable, current.durable)])?;
+        }
         check_same_flags(queue, [("auto_delete", self.auto_delete, current.auto_delete)])?;
         let keys = keys::CHANGEABLE.iter().chain(keys::FIXED).map(|(key, _)| format!("x-{key}"));
+        let keys = keys.filter(|key| key != "x-consumer-timeout");
         check_same_arguments(queue, keys, &self.arguments, &current.arguments)
     }
 }

@@ -24,15 +24,15 @@ const SPAN: Rule = Rule::Integer { min: 0, max: Millis::LONGEST.0 as i64 };
 const POSITIVE_SPAN: Rule = Rule::Integer { min: 1, max: Millis::LONGEST.0 as i64 };
 const COUNT: Rule = Rule::Integer { min: 0, max: i64::MAX };
 
-/// Queue settings that a policy can set too.
+/// Queue settings that a policy can set too, in the order in which RabbitMQ compares a redeclare.
 pub(super) const CHANGEABLE: &[(&str, Rule)] = &[
-    ("message-ttl", SPAN),
     ("expires", POSITIVE_SPAN),
+    ("message-ttl", SPAN),
+    ("dead-letter-exchange", Rule::ShortText),
+    ("dead-letter-routing-key", Rule::ShortText),
     ("max-length", COUNT),
     ("max-length-bytes", COUNT),
     ("overflow", Rule::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"])),
-    ("dead-letter-exchange", Rule::ShortText),
-    ("dead-letter-routing-key", Rule::ShortText),
     ("delivery-limit", Rule::Integer { min: -1, max: i64::MAX }),
     ("consumer-timeout", POSITIVE_SPAN),
     ("delayed-retry-type", Rule::OneOf(&["disabled", "failed", "returned", "all"])),
