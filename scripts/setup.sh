@@ -67,6 +67,13 @@ set_up_python() {
   cp scripts/requirements.txt "$venv/requirements.txt"
 }
 
+set_up_java() {
+  local packages=()
+  command -v javac >/dev/null || packages+=(default-jdk-headless)
+  [[ -e /usr/share/java/amqp-client.jar ]] || packages+=(librabbitmq-client-java)
+  ((${#packages[@]} == 0)) || apt_install "${packages[@]}"
+}
+
 set_up_linters() {
   command -v shellcheck >/dev/null || apt_install shellcheck
   cargo fmt --version &>/dev/null || rustup component add rustfmt

@@ -1,17 +1,14 @@
 //! The programs in `examples/`, run by the interpreter in `LEVERET_PYTHON`, which needs pika.
 
-use std::env;
 use std::path::Path;
 use std::time::Instant;
 
 use leveret_tests::*;
-use tokio::process::Command;
 
 async fn output_of(example: &str, vhost: &Vhost) -> Vec<String> {
-    let mut python = Command::new(env::var_os("LEVERET_PYTHON").unwrap_or("python3".into()));
+    let mut python = python();
     python.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(example));
-    let output =
-        soon(example, python.env("AMQP_URL", vhost.url(0)).kill_on_drop(true).output()).await.unwrap();
+    let output = soon(example, python.env("AMQP_URL", vhost.url(0)).output()).await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().lines().map(String::from).collect()
 }
