@@ -101,3 +101,26 @@ async fn recover_delivers_the_unacknowledged_again() {
     let seen: Vec<_> = again.iter().map(|job| (job.text(), job.redelivered)).collect();
     assert_eq!(seen, [("0", true), ("1", true), ("2", false)]);
 }
+
+#[tokio::test]
+async fn what_several_consumers_of_a_channel_give_back_at_once_keeps_its_order() {
+    for closes in [true, false] {
+        let (_vhost, rescuer, holder) = five_jobs().await;
+        holder.get("jobs").await.unwrap();
+        holder.prefetch(2).await;
+        let mut jobs = holder.consume("jobs").await;
+        jobs.hold(2).await;
+        holder.cancel(&jobs).await;
+        holder.get("jobs").await.unwrap();
+        holder.get("jobs").await.unwrap();
+        let mut waiting = rescuer.consume("jobs").await;
+
+        if closes {
+            holder.close_channel().await;
+        } else {
+            holder.basic_nack(0, BasicNackOptions { multiple: true, requeue: true }).await.unwrap();
+        }
+
+        assert_eq!(waiting.take(5).await, numbered(0..5));
+    }
+}

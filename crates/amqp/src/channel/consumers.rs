@@ -205,7 +205,7 @@ impl Consumers {
     /// Gives back everything that the channel holds.
     pub fn release_all(&mut self, link: &mut Link) {
         let Self { all, .. } = std::mem::replace(self, Self::new(self.channel));
-        all.into_keys().for_each(|id| link.release(id));
+        link.release(&all.into_keys().collect::<Vec<_>>());
     }
 
     pub fn running(&self) -> Vec<ConsumerId> {
@@ -219,7 +219,7 @@ impl Consumers {
     pub(super) fn release(&mut self, id: ConsumerId, link: &mut Link) {
         self.all.remove(&id);
         self.held_back.retain(|held_back| *held_back != id);
-        link.release(id);
+        link.release(&[id]);
     }
 
     fn announce_prefetch(&mut self, link: &Link) {

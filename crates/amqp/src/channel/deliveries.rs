@@ -47,7 +47,11 @@ impl Consumers {
         let unseen = std::mem::take(&mut consumer.waiting);
         if let (Some(first), Some(last)) = (unseen.front(), unseen.back()) {
             let numbers = first.mark.number..last.mark.number + 1;
-            link.ledger.settle(Settle { consumer: id, how: Settlement::Unseen, numbers: vec![numbers] });
+            link.ledger.settle(vec![Settle {
+                consumer: id,
+                how: Settlement::Unseen,
+                numbers: vec![numbers],
+            }]);
         }
     }
 
@@ -62,7 +66,11 @@ impl Consumers {
 
         let run = Run { consumer: id, first_tag: self.last_tag, first_number: mark.number, count: 1 };
         if no_ack {
-            link.ledger.settle(Settle { consumer: id, how: Settlement::Ack, numbers: vec![run.numbers()] });
+            link.ledger.settle(vec![Settle {
+                consumer: id,
+                how: Settlement::Ack,
+                numbers: vec![run.numbers()],
+            }]);
         } else {
             getter.held += 1;
             self.unacked.insert(run);
@@ -76,7 +84,7 @@ impl Consumers {
     }
 
     pub fn settle(&mut self, settlements: &Settlements, link: &mut Link) {
-        settlements.to_settles().into_iter().for_each(|settle| link.ledger.settle(settle));
+        link.ledger.settle(settlements.to_settles());
         self.forget(settlements, link);
     }
 

@@ -16,9 +16,9 @@ pub trait Ledger {
     fn new_consumer(&self) -> ConsumerId;
     fn reply_address(&self, consumer: ConsumerId) -> String;
     fn set_prefetch(&self, consumer: ConsumerId, prefetch: u16);
-    fn settle(&self, settle: Settle);
+    fn settle(&self, settles: Vec<Settle>);
     fn written(&self, consumer: ConsumerId, mark: Mark);
-    fn release(&self, consumer: ConsumerId);
+    fn release(&self, consumers: &[ConsumerId]);
 }
 
 pub struct Link {
@@ -80,16 +80,19 @@ impl Link {
         self.report_through(self.output.written_bytes());
     }
 
-    pub fn release(&mut self, consumer: ConsumerId) {
+    pub fn release(&mut self, consumers: &[ConsumerId]) {
+        for consumer in consumers {
+            self.channels.remove(consumer);
+        }
         // What is in the output will reach the client, so it must not come back as if never sent.
         self.unwritten.retain(|&(_, owner, mark)| {
-            if owner == consumer {
-                self.ledger.written(consumer, mark);
+            let stays = self.channels.contains_key(&owner);
+            if !stays {
+                self.ledger.written(owner, mark);
             }
-            owner != consumer
+            stays
         });
-        self.channels.remove(&consumer);
-        self.ledger.release(consumer);
+        self.ledger.release(consumers);
     }
 
     /// Comes before the session's close. The client may have seen part of what is in the output.

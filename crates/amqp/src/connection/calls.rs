@@ -101,15 +101,15 @@ impl Ledger for Session {
         self.set_prefetch(consumer, prefetch);
     }
 
-    fn settle(&self, settle: Settle) {
-        self.settle(settle);
+    fn settle(&self, settles: Vec<Settle>) {
+        self.settle_all(settles);
     }
 
     fn written(&self, consumer: ConsumerId, mark: Mark) {
         self.written(consumer, mark);
     }
 
-    fn release(&self, consumer: ConsumerId) {
-        self.release(consumer);
+    fn release(&self, consumers: &[ConsumerId]) {
+        self.release_together(consumers);
     }
 }

@@ -41,16 +41,18 @@ impl Ledger for Notebook {
         self.note(format!("c{} prefetch {prefetch}", consumer.number));
     }
 
-    fn settle(&self, settle: Settle) {
-        self.note(format!("c{} {:?} {:?}", settle.consumer.number, settle.how, settle.numbers));
+    fn settle(&self, settles: Vec<Settle>) {
+        for settle in settles {
+            self.note(format!("c{} {:?} {:?}", settle.consumer.number, settle.how, settle.numbers));
+        }
     }
 
     fn written(&self, consumer: ConsumerId, mark: Mark) {
         self.note(format!("c{} written {}", consumer.number, mark.number));
     }
 
-    fn release(&self, consumer: ConsumerId) {
-        self.note(format!("c{} release", consumer.number));
+    fn release(&self, consumers: &[ConsumerId]) {
+        consumers.iter().for_each(|consumer| self.note(format!("c{} release", consumer.number)));
     }
 }
 

@@ -67,10 +67,48 @@ impl Tap {
 
 impl Outlet {
     pub(super) fn release(self, node: &Node, consumer: ConsumerId) {
-        let Self::Queue(tap) = self else { return node.replies.lock().close(consumer) };
-        tap.tell(node, consumer, QueueCommand::Release { consumer, unseen: tap.written });
-        node.shard(tap.queue.shard).detach(tap.queue.id, consumer);
+        Self::release_all(node, [(consumer, self)]);
     }
+
+    fn release_all(node: &Node, outlets: impl IntoIterator<Item = (ConsumerId, Self)>) {
+        let mut taps = Vec::new();
+        for (consumer, outlet) in outlets {
+            match outlet {
+                Self::Queue(tap) => taps.push((consumer, tap)),
+                Self::Replies => node.replies.lock().close(consumer),
+            }
+        }
+        let Some(run) = taps.first().map(|(consumer, _)| consumer.run) else { return };
+        taps.sort_by_key(|(consumer, _)| *consumer);
+        let releases = taps
+            .iter()
+            .map(|(id, tap)| (tap.queue, QueueCommand::Release { consumer: *id, unseen: tap.written }));
+        by_queue(releases).for_each(|(shard, command)| node.shard(shard).tell(run, command));
+        taps.iter().for_each(|(consumer, tap)| node.shard(tap.queue.shard).detach(tap.queue.id, *consumer));
+    }
+}
+
+/// One command for each queue. Otherwise a waiting consumer would get what comes back holder by holder, out of order.
+fn by_queue(
+    commands: impl Iterator<Item = (QueueAddress, QueueCommand)>,
+) -> impl Iterator<Item = (ShardId, Command)> {
+    let mut commands: Vec<_> = commands.collect();
+    commands.sort_by_key(|(queue, _)| queue.id);
+    let mut commands = commands.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let (queue, first) = commands.next()?;
+        let mut all = Vec::new();
+        while let Some((_, next)) = commands.next_if(|(other, _)| *other == queue) {
+            all.push(next);
+        }
+        let command = if all.is_empty() {
+            first
+        } else {
+            all.insert(0, first);
+            QueueCommand::Together(all)
+        };
+        Some((queue.shard, Command::Queue(queue.id, command)))
+    })
 }
 
 impl Session {
@@ -163,9 +201,12 @@ impl Session {
     }
 
     pub fn settle(&self, settle: Settle) {
-        if let Some((shard, command)) = self.settle_command(settle) {
-            self.shard(shard).tell(self.run(), command);
-        }
+        self.settle_all(vec![settle]);
+    }
+
+    pub fn settle_all(&self, settles: Vec<Settle>) {
+        self.settle_commands(settles)
+            .for_each(|(shard, command)| self.shard(shard).tell(self.run(), command));
     }
 
     /// The deliveries up to `mark` have gone to the socket. That returns credit, and settles those that need no ack.
@@ -189,9 +230,15 @@ impl Session {
 
     /// Cancels the consumer if need be, requeues what it holds, and forgets it.
     pub fn release(&self, id: ConsumerId) {
-        self.leave(id);
-        let outlet = self.0.state.lock().outlets.remove(&id);
-        outlet.into_iter().for_each(|outlet| outlet.release(self.node(), id));
+        self.release_together(&[id]);
+    }
+
+    pub fn release_together(&self, ids: &[ConsumerId]) {
+        let outlets = ids.iter().filter_map(|id| {
+            self.leave(*id);
+            self.0.state.lock().outlets.remove_entry(id)
+        });
+        Outlet::release_all(self.node(), outlets);
     }
 
     /// What to put in `reply_to` so that replies come straight to this consumer.
@@ -216,17 +263,21 @@ impl Session {
 
     pub(super) fn release_all(&self) {
         let ids: Vec<_> = self.0.state.lock().outlets.keys().copied().collect();
-        ids.into_iter().for_each(|id| self.release(id));
+        self.release_together(&ids);
     }
 
-    pub(super) fn settle_command(
+    pub(super) fn settle_commands(&self, settles: Vec<Settle>) -> impl Iterator<Item = (ShardId, Command)> {
+        by_queue(settles.into_iter().filter_map(|settle| self.settle_command(settle)))
+    }
+
+    fn settle_command(
         &self,
         Settle { consumer, how, mut numbers }: Settle,
-    ) -> Option<(ShardId, Command)> {
+    ) -> Option<(QueueAddress, QueueCommand)> {
         self.with_tap(consumer, |tap| {
             let own = |number: u64| number.saturating_sub(tap.first_number);
             numbers.iter_mut().for_each(|range| *range = own(range.start)..own(range.end));
-            (tap.queue.shard, Command::Queue(tap.queue.id, QueueCommand::Settle(consumer, how, numbers)))
+            (tap.queue, QueueCommand::Settle(consumer, how, numbers))
         })
     }
 

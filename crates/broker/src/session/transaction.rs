@@ -30,8 +30,7 @@ impl Session {
         settles: Vec<Settle>,
     ) -> Result<Vec<(usize, Verdict)>, Error> {
         let (stretches, parcels) = self.route_all(&mut messages).await?;
-        let mut settles: Vec<_> =
-            settles.into_iter().filter_map(|settle| self.settle_command(settle)).collect();
+        let mut settles: Vec<_> = self.settle_commands(settles).collect();
         let first_target = || parcels.first().map(|(_, destinations)| destinations[0].lane.shard);
         let home = settles.first().map(|(shard, _)| *shard).or_else(first_target).unwrap_or(ShardId(0));
         let mut commands: Vec<_> =

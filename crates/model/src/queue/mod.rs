@@ -56,6 +56,18 @@ pub enum QueueCommand {
         unseen: u64,
     },
     Redrive(Box<Redrive>),
+    /// Settles and releases with no delivery between them, so that what they put back leaves in the queue's order.
+    Together(Vec<QueueCommand>),
+}
+
+impl QueueCommand {
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Self::Settle(_, _, numbers) => numbers.len() * 16,
+            Self::Together(commands) => commands.iter().map(|command| 32 + command.weight()).sum(),
+            _ => 0,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,6 +168,11 @@ impl Queue {
             QueueCommand::Settle(id, how, numbers) => self.settle(step, id, how, numbers),
             QueueCommand::Cancel(id) => self.cancel(step, id),
             QueueCommand::Release { consumer, unseen } => self.release(step, consumer, unseen),
+            QueueCommand::Together(commands) => {
+                for command in commands {
+                    self.apply(step, command);
+                }
+            }
         }
         None
     }

@@ -100,7 +100,7 @@ impl Command {
             Self::Enqueue { queues, messages } => {
                 queues.len() * 8 + messages.iter().map(Message::weight).sum::<usize>()
             }
-            Self::Queue(_, QueueCommand::Settle(_, _, numbers)) => numbers.len() * 16,
+            Self::Queue(_, command) => command.weight(),
             Self::Hold(hold, message) => hold.weight() + message.weight(),
             Self::Unschedule(named) | Self::Reschedule(named, _) => named.weight(),
             Self::Commit(messages) => {
