@@ -63,6 +63,7 @@ impl Broker {
             service: watch::Sender::new(Service::Waiting),
             connections: Default::default(),
             replies: Default::default(),
+            observations: Default::default(),
             arbiters,
             next_arbiter: 0.into(),
             last_number: 0.into(),
@@ -77,6 +78,7 @@ impl Broker {
         node.next_arbiter().spawn(crate::runs::keep_running(node.clone()));
         node.next_arbiter().spawn(crate::calls::serve(node.clone()));
         node.next_arbiter().spawn(crate::changes::serve_barriers(node.clone(), barrier_requests));
+        node.next_arbiter().spawn(crate::management::keep_sampling(node.clone()));
         Self(node)
     }
 

@@ -21,6 +21,7 @@ pub(crate) enum Request {
     CountConnections(Name),
     ReportConnections,
     CloseConnection(ConnectionId, String),
+    ReportNode,
 }
 
 pub(crate) async fn serve(node: Arc<Node>) {
@@ -73,6 +74,7 @@ impl Node {
             }
             Request::CountConnections(vhost) => encode(&self.connections.lock().count(&vhost)),
             Request::ReportConnections => encode(&self.report_connections().await),
+            Request::ReportNode => encode(&self.report_node()),
             Request::CloseConnection(id, reason) => {
                 self.close_connection(id, reason);
                 Bytes::new()

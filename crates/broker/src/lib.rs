@@ -9,6 +9,7 @@ mod catalog_actor;
 mod changes;
 mod connections;
 mod exchange_actor;
+mod management;
 mod node;
 mod queue_actor;
 mod replica;
@@ -25,4 +26,7 @@ pub use leveret_model::error::{Error, ErrorKind, ResourceKind};
 pub use leveret_model::ids::{ConsumerId, Name};
 pub use leveret_model::queue::{Delivery, Mark, Settlement};
 pub use leveret_model::routing::Binding;
-pub use session::{ConsumeOptions, Published, QueueStatus, Receipt, Session, Settle, Verdict};
+pub use management::{Figures, NodeReport, NodeStatus, QueueStats, Totals};
+pub use session::{
+    ConsumeOptions, HeldCursor, HeldFilter, Page, Published, QueueStatus, Receipt, Session, Settle, Verdict,
+};

@@ -14,6 +14,7 @@ use crate::catalog_actor::CatalogActor;
 use crate::changes::Barriers;
 use crate::connections::Connections;
 use crate::exchange_actor::ExchangeActor;
+use crate::management::Observations;
 use crate::replies::Replies;
 use crate::shard::ShardHandle;
 
@@ -35,6 +36,7 @@ pub(crate) struct Node {
     pub service: watch::Sender<Service>,
     pub connections: Mutex<Connections>,
     pub replies: Mutex<Replies>,
+    pub observations: Observations,
     pub arbiters: Vec<ArbiterHandle>,
     pub next_arbiter: AtomicUsize,
     pub last_number: AtomicU64,

@@ -1,6 +1,8 @@
 //! One user's use of one virtual host: a connection, or a request. Every operation checks its permission here.
 
+mod browse;
 mod consume;
+mod held;
 mod plan;
 mod publish;
 mod queues;
@@ -12,8 +14,10 @@ mod transaction;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+pub use browse::Page;
 pub use consume::{ConsumeOptions, Settle};
 use futures::future::try_join_all;
+pub use held::{HeldCursor, HeldFilter};
 use leveret_model::catalog::{Access, Catalog, Permissions, Vhost};
 use leveret_model::error::{Error, Resource, ResourceKind};
 use leveret_model::ids::{ConnectionId, ConsumerId, Name, QueueAddress, RunId, ShardId};
