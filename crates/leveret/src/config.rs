@@ -44,6 +44,7 @@ settings! {
     SHARDS = "shards", Some("COUNT"), Some("8"), "Raft groups that hold the queues of a new cluster";
     WORKERS = "workers", Some("COUNT"), None,
         "Threads for connections and shards [default: one less than the cores, at least 1]";
+    DEFINITIONS = "definitions", Some("FILE"), None, "Definitions file to import before the node is ready";
 }
 
 /// Addresses are `HOST:PORT`, where the host may be a DNS name that does not resolve yet.
@@ -61,6 +62,7 @@ pub struct Settings {
     pub cluster_secret: Option<Secret>,
     pub shards: u16,
     pub workers: usize,
+    pub definitions: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,6 +100,7 @@ fn resolve(flags: Flags, variable: &dyn Fn(&str) -> Option<OsString>) -> Result<
         cluster_secret: sources.get(&CLUSTER_SECRET, values::secret)?,
         shards: sources.require(&SHARDS, values::count)?,
         workers: sources.get(&WORKERS, values::count)?.map_or(spare_cores, usize::from),
+        definitions: sources.get(&DEFINITIONS, values::path)?,
     };
     settings.check()?;
     Ok(settings)

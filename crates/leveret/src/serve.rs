@@ -1,11 +1,13 @@
 //! `leveret serve`: wires the parts of a node together and runs it.
 
 use std::net::TcpListener;
+use std::path::Path;
 
 use actix::{Arbiter, System};
 use anyhow::Context;
 use leveret_broker::Broker;
 use leveret_cluster::{Cluster, Config};
+use leveret_http::definitions::{Definitions, import_at_boot};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -20,9 +22,12 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
 
 async fn serve(settings: Settings) -> anyhow::Result<()> {
     let mut stop = Box::pin(stop_signal()?);
+    let definitions = settings.definitions.as_deref().map(read_definitions).transpose()?;
     let amqp = listen("AMQP", &settings.amqp_addr)?;
+    let http = listen("HTTP", &settings.http_addr)?;
+    let listeners = [("amqp", amqp.local_addr()?), ("http", http.local_addr()?)];
     let (started, broker) = watch::channel(None);
-    actix::spawn(leveret_http::serve(listen("HTTP", &settings.http_addr)?, broker)?);
+    actix::spawn(leveret_http::serve(http, broker)?);
 
     let (cluster, replicas) = tokio::select! {
         started = Cluster::start(cluster_config(&settings)) => started?,
@@ -31,6 +36,19 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     };
     let workers = (0..settings.workers).map(|_| Arbiter::new().handle()).collect();
     let broker = Broker::start(cluster, replicas, workers).await;
+    listeners.into_iter().for_each(|(protocol, address)| broker.announce_listener(protocol, address));
+    if let Some((path, file)) = definitions {
+        let outcome = tokio::select! {
+            imported = import_at_boot(&broker, &file) => imported.err().map(Err),
+            () = turn_away(&amqp) => unreachable!("it runs until it is dropped"),
+            () = &mut stop => Some(Ok(())),
+        };
+        if let Some(exit) = outcome {
+            broker.begin_stop();
+            broker.stop().await;
+            return exit.with_context(|| format!("nothing was imported from {path:?}"));
+        }
+    }
     started.send_replace(Some(broker.clone()));
 
     let stop = async {
@@ -41,6 +59,13 @@ async fn serve(settings: Settings) -> anyhow::Result<()> {
     leveret_amqp::serve(tokio::net::TcpListener::from_std(amqp)?, broker.clone(), stop).await;
     broker.stop().await;
     Ok(())
+}
+
+/// A file that is not even well formed stops the node before it has joined anything.
+fn read_definitions(path: &Path) -> anyhow::Result<(&Path, Vec<u8>)> {
+    let file = std::fs::read(path).with_context(|| format!("cannot read {path:?}"))?;
+    Definitions::parse(&file).with_context(|| format!("{path:?} is not a definitions file"))?;
+    Ok((path, file))
 }
 
 fn cluster_config(settings: &Settings) -> Config {

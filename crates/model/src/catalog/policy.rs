@@ -66,11 +66,8 @@ impl Policy {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         let invalid = |problem: String| Error::Invalid(problem.into());
-        if self.definition.is_empty() {
-            return Err(invalid("a policy needs a definition".into()));
-        }
         self.definition.iter().try_for_each(|(key, value)| {
             let key = String::from_utf8_lossy(key);
             match rule(&key) {
