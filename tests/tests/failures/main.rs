@@ -7,6 +7,8 @@ mod catch_up;
 mod chaos;
 mod failover;
 mod majority;
+mod management;
+mod migration;
 mod restart;
 mod starting;
 mod timers;
