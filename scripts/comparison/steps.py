@@ -31,6 +31,7 @@ WORK_QUEUES = ["a", "b", "c"]
 QUEUES = [*WORK_QUEUES, "a.grave", "b.grave"]
 EXCHANGES = ["x", "y", "z"]
 DEAD_LETTER_EXCHANGE = "b.dead"
+DIRECT_REPLY_TO = "amq.rabbitmq.reply-to"
 KINDS = ["direct", "fanout", "topic", "headers"]
 KEYS = [*WORK_QUEUES, "", "a.b", "a.b.c", "a..c"]
 PATTERNS = [*KEYS, "#", "#", "*", "a.*", "a.#", "#.c", "*.*.#"]
@@ -73,7 +74,7 @@ BAD_PROPERTIES: list[Fields] = [
     {"user_id": "another"},
     {"headers": {"CC": "a"}},
     {"headers": {"BCC": 1}},
-    {"reply_to": "amq.rabbitmq.reply-to"},
+    {"reply_to": DIRECT_REPLY_TO},
 ]
 
 
@@ -258,6 +259,9 @@ class _Author:
         if self.chance(0.02):
             properties |= self.one(*BAD_PROPERTIES)
         exchange, key = self.one(("", self.one(*WORK_QUEUES)), (self.exchange(), self.one(*KEYS)))
+        if properties.get("reply_to") == DIRECT_REPLY_TO:
+            # Of two mistakes in one publish, the brokers need not name the same.
+            exchange = ""
         self.published += 1
         body = f"m{self.published}".encode() * self.one(0, 1, 1, 1, 1, 3)
         fields = {"exchange": exchange, "routing_key": key, "mandatory": self.chance(0.4)}
