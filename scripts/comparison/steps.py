@@ -12,6 +12,7 @@ The steps stay clear of what timing decides, and of what Leveret does differentl
 - Under a global prefetch, a consumer starts on a channel that holds nothing: Leveret takes messages off
   the queue before the channel has room for them, and RabbitMQ charges earlier gets to the limit for good.
 - A queue that drops its head has no consumer: Leveret would offer it a requeued message that RabbitMQ drops.
+- A recover follows a cancel: Leveret frees a consumer's prefetch before it redelivers, and RabbitMQ after.
 - Prefetch changes only while the channel has no consumer: Leveret lets a running one follow a raise.
 """
 
@@ -306,7 +307,7 @@ class _Author:
         return [method("Tx.Select"), settlement, *(self.end_transaction() if self.chance(0.7) else [])]
 
     def recover(self) -> list[Method]:
-        return [method("Basic.Recover", requeue=self.chance(0.95))]
+        return [CANCEL, method("Basic.Recover", requeue=self.chance(0.95))]
 
     def mode(self) -> list[Method]:
         mode = self.modes[self.client] or "Confirm.Select"
