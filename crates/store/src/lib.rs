@@ -4,6 +4,8 @@
 //! that follows it delays the fsync which a confirm waits for. Votes, positions and payloads are
 //! opaque here. Once the store is open, a failed read or write stops the process.
 
+#[cfg(shared_rocksdb)]
+mod checksum;
 mod directory;
 mod error;
 mod log;

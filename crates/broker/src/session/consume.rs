@@ -218,7 +218,7 @@ impl Session {
                 tap.tell(self.node(), id, QueueCommand::Settle(id, Settlement::Ack, vec![written]));
             }
             // Credit costs a command, so it goes back in large pieces.
-            if mark.bytes >= tap.credited_bytes + CREDIT_BYTES / 4 {
+            if mark.bytes >= tap.credited_bytes + CREDIT_BYTES / 8 {
                 tap.credited_bytes = mark.bytes;
                 tap.tell(self.node(), id, QueueCommand::Written(id, Mark { number, ..mark }));
             }

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::ShardActor;
 
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 /// The parcels that one shard has on their way at once.
-const IN_FLIGHT_BYTES: usize = 4 << 20;
+const IN_FLIGHT_BYTES: usize = 8 << 20;
 /// A full target is tried again after these, with no more parcels than it has shown that it takes.
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_millis(500);

@@ -8,7 +8,7 @@ use crate::stored::{Space, Table};
 use crate::time::{Millis, Time};
 
 /// How many bytes of deliveries may be on their way to one consumer's socket.
-pub const CREDIT_BYTES: u64 = 2 << 20;
+pub const CREDIT_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subscription {
