@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, StreamHandler};
 use leveret_cluster::{Contact, Entry, Feed, Leadership};
+use leveret_kv::Change;
 use leveret_model::catalog::{Catalog, CatalogCommand, CatalogEffects, CatalogEntry};
 use leveret_model::codec::encode;
 use leveret_model::error::Error;
 use leveret_model::ids::RunId;
-use leveret_model::storage::Change;
 use tokio::sync::oneshot;
 
 use crate::node::Node;

@@ -13,6 +13,5 @@ pub mod queue;
 pub mod routing;
 pub mod runs;
 pub mod shard;
-pub mod storage;
 mod stored;
 pub mod time;

@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rocksdb::{DB, Options};
+use rocksdb::Options;
 
 use crate::OpenError;
+use crate::database::Database;
 
 /// The version of everything that this crate and its callers lay out on disk.
 pub const FORMAT_VERSION: u32 = 1;
@@ -20,20 +20,6 @@ pub(crate) struct Directory {
     /// Both databases were created earlier, so one that is missing now has been lost.
     complete: bool,
     _lock: File,
-}
-
-/// An open database. The directory stays locked for as long as one exists.
-pub(crate) struct Database {
-    db: DB,
-    _directory: Arc<Directory>,
-}
-
-impl Deref for Database {
-    type Target = DB;
-
-    fn deref(&self) -> &DB {
-        &self.db
-    }
 }
 
 impl Directory {
@@ -57,12 +43,11 @@ impl Directory {
     }
 
     pub fn open_database(self: &Arc<Self>, name: &str, mut options: Options) -> Result<Database, OpenError> {
-        let path = self.path.join(name);
         options.create_if_missing(!self.complete);
-        match DB::open(&options, &path) {
-            Ok(db) => Ok(Database { db, _directory: self.clone() }),
-            Err(cause) => Err(OpenError::Unreadable { path, cause: cause.into_string() }),
+        if let Ok(s) = std::env::var(format!("LV_{name}")) {
+            options = options.get_options_from_string(s).unwrap();
         }
+        Database::open(self.clone(), self.path.join(name), &options)
     }
 
     pub fn mark_complete(&self) -> Result<(), OpenError> {

@@ -6,6 +6,7 @@
 
 #[cfg(shared_rocksdb)]
 mod checksum;
+mod database;
 mod directory;
 mod error;
 mod log;

@@ -31,6 +31,9 @@ fn common(memtable_bytes: usize, cache_bytes: usize) -> Options {
     table.set_block_size(16 << 10);
     table.set_cache_index_and_filter_blocks(true);
     table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    // A new schedule id or deduplication header is looked up first, and is in no file.
+    table.set_bloom_filter(10.0, false);
+    table.set_partition_filters(true);
 
     let mut options = Options::default();
     options.set_block_based_table_factory(&table);
@@ -41,8 +44,10 @@ fn common(memtable_bytes: usize, cache_bytes: usize) -> Options {
     options.set_level_zero_stop_writes_trigger(48);
     options.set_max_background_jobs(3);
     options.set_max_open_files(512);
-    // The default mode stops at a damaged record without a word, and forgets what follows it.
-    options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+    // A sync that overwrites an old file changes no metadata, and takes about half as long. Reuse needs a mode of
+    // recovery that stops at the first bad record, so `Database` checks that nothing synced lay beyond it.
+    options.set_recycle_log_file_num(2);
+    options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
     options.set_track_and_verify_wals_in_manifest(true);
     // Dirty pages that pile up would be flushed in one burst, ahead of a log sync.
     options.set_bytes_per_sync(MIB as u64);

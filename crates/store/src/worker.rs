@@ -6,9 +6,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use rocksdb::{DB, FlushOptions};
+use rocksdb::FlushOptions;
 
-use crate::directory::Database;
+use crate::database::Database;
 use crate::error::OrStop;
 
 /// Deletions free no disk space while they sit in a memtable. They are flushed once they have
@@ -24,7 +24,7 @@ pub(crate) trait Job: Send + Sized + 'static {
     fn deletes(&self) -> bool;
 
     /// Runs, in order, the jobs that arrived while the previous ones ran.
-    fn run_all(db: &DB, jobs: Vec<Self>);
+    fn run_all(db: &Database, jobs: Vec<Self>);
 }
 
 /// Callers bound the queue: each waits for its earlier jobs before it has sent many more.

@@ -39,17 +39,20 @@ pub(crate) struct Proposer<C, O> {
     pub run: RunId,
     next_number: u64,
     waiting: VecDeque<Submission<C, O>>,
+    /// Something in `waiting` must go as soon as there is room.
+    is_urgent: bool,
     in_flight: VecDeque<Flight<O>>,
 }
 
 impl<C, O> Proposer<C, O> {
     pub fn new(run: RunId) -> Self {
-        Self { run, next_number: 0, waiting: VecDeque::new(), in_flight: VecDeque::new() }
+        Self { run, next_number: 0, waiting: VecDeque::new(), is_urgent: false, in_flight: VecDeque::new() }
     }
 
     pub fn submit(&mut self, submission: Submission<C, O>) {
         if !submission.commands.is_empty() || !self.waiting.is_empty() {
-            return self.waiting.push_back(submission);
+            self.defer(submission);
+            return self.hurry();
         }
         match (submission.reply, self.in_flight.back_mut()) {
             (Some(reply), Some(last)) => last.replies.push((0..0, reply)),
@@ -58,8 +61,17 @@ impl<C, O> Proposer<C, O> {
         }
     }
 
+    /// Keeps it for the next proposal, but is no reason to make one.
+    pub fn defer(&mut self, submission: Submission<C, O>) {
+        self.waiting.push_back(submission);
+    }
+
+    pub fn hurry(&mut self) {
+        self.is_urgent = !self.waiting.is_empty();
+    }
+
     pub fn can_send(&self) -> bool {
-        !self.waiting.is_empty() && self.in_flight.len() < MAX_IN_FLIGHT
+        self.is_urgent && self.in_flight.len() < MAX_IN_FLIGHT
     }
 
     pub fn is_idle(&self) -> bool {
@@ -84,6 +96,7 @@ impl<C, O> Proposer<C, O> {
             replies.extend(next.reply.map(|reply| (start..commands.len(), reply)));
             weight += next.weight;
         }
+        self.hurry();
         let number = self.next_number;
         let payload = encode(Proposal { run: self.run, number, seen: self.unanswered(), commands });
         self.next_number += 1;
@@ -138,6 +151,18 @@ mod tests {
         assert_eq!(first.try_recv(), Ok(vec![(1, 'B')]));
         assert_eq!(last.try_recv(), Ok(vec![(1, 'E')]));
         assert!(proposer.is_idle());
+    }
+
+    #[test]
+    fn a_deferred_submission_rides_with_the_next_and_a_barrier_sends_it() {
+        for (next, entry) in [("b", "ab"), ("", "a")] {
+            let mut proposer = Letters::new(RunId(1));
+            proposer.defer(Submission { run: RunId(1), commands: vec!['a'], weight: 1, reply: None });
+            assert!(!proposer.can_send());
+            let _outcomes = submit(&mut proposer, next);
+            assert!(proposer.can_send());
+            assert_eq!(send(&mut proposer), entry);
+        }
     }
 
     #[test]

@@ -1,16 +1,15 @@
 //! Consuming, getting and settling.
 
-use std::ops::Range;
-
 use leveret_model::catalog::Access;
 use leveret_model::error::{Error, ResourceKind};
 use leveret_model::field::FieldTable;
-use leveret_model::ids::{ConsumerId, Name, QueueAddress, ShardId};
+use leveret_model::ids::{ConsumerId, Name, QueueAddress};
 use leveret_model::queue::{CREDIT_BYTES, Delivery, Mark, QueueCommand, Settlement, Subscription};
 use leveret_model::shard::{Command, Outcome};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use super::settle::{Settle, by_queue};
 use super::{Session, clean};
 use crate::connections::{ConsumerReport, Event};
 use crate::node::Node;
@@ -22,13 +21,6 @@ pub struct ConsumeOptions {
     pub no_ack: bool,
     pub exclusive: bool,
     pub arguments: FieldTable,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Settle {
-    pub consumer: ConsumerId,
-    pub how: Settlement,
-    pub numbers: Vec<Range<u64>>,
 }
 
 /// Where a session's deliveries come from.
@@ -88,29 +80,6 @@ impl Outlet {
     }
 }
 
-/// One command for each queue. Otherwise a waiting consumer would get what comes back holder by holder, out of order.
-fn by_queue(
-    commands: impl Iterator<Item = (QueueAddress, QueueCommand)>,
-) -> impl Iterator<Item = (ShardId, Command)> {
-    let mut commands: Vec<_> = commands.collect();
-    commands.sort_by_key(|(queue, _)| queue.id);
-    let mut commands = commands.into_iter().peekable();
-    std::iter::from_fn(move || {
-        let (queue, first) = commands.next()?;
-        let mut all = Vec::new();
-        while let Some((_, next)) = commands.next_if(|(other, _)| *other == queue) {
-            all.push(next);
-        }
-        let command = if all.is_empty() {
-            first
-        } else {
-            all.insert(0, first);
-            QueueCommand::Together(all)
-        };
-        Some((queue.shard, Command::Queue(queue.id, command)))
-    })
-}
-
 impl Session {
     pub fn new_consumer(&self) -> ConsumerId {
         ConsumerId { run: self.run(), number: self.node().next_number() }
@@ -158,7 +127,11 @@ impl Session {
         let name = clean(name);
         let queue = self.find_queue(&name, Some(Access::Read)).await?;
         let (mut deliveries, first_number) = self.take_getter(queue, &name, getter);
-        let got = match self.ask_queue(queue, &name, QueueCommand::Get(getter)).await? {
+        let mut outcome = Some(Outcome::Busy);
+        while outcome == Some(Outcome::Busy) {
+            outcome = self.ask_queue(queue, &name, QueueCommand::Get(getter)).await?;
+        }
+        let got = match outcome {
             Some(Outcome::Got { left }) => {
                 self.shard(queue.shard).confirm(queue.id, getter);
                 let Some(Event::Deliveries { deliveries: mut batch, .. }) = deliveries.recv().await else {
@@ -198,15 +171,6 @@ impl Session {
                 tap.tell(self.node(), id, QueueCommand::SetPrefetch(id, prefetch));
             }
         });
-    }
-
-    pub fn settle(&self, settle: Settle) {
-        self.settle_all(vec![settle]);
-    }
-
-    pub fn settle_all(&self, settles: Vec<Settle>) {
-        self.settle_commands(settles)
-            .for_each(|(shard, command)| self.shard(shard).tell(self.run(), command));
     }
 
     /// The deliveries up to `mark` have gone to the socket. That returns credit, and settles those that need no ack.
@@ -266,11 +230,7 @@ impl Session {
         self.release_together(&ids);
     }
 
-    pub(super) fn settle_commands(&self, settles: Vec<Settle>) -> impl Iterator<Item = (ShardId, Command)> {
-        by_queue(settles.into_iter().filter_map(|settle| self.settle_command(settle)))
-    }
-
-    fn settle_command(
+    pub(super) fn settle_command(
         &self,
         Settle { consumer, how, mut numbers }: Settle,
     ) -> Option<(QueueAddress, QueueCommand)> {

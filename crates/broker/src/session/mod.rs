@@ -8,6 +8,7 @@ mod publish;
 mod queues;
 mod receipt;
 mod schedule;
+mod settle;
 mod topology;
 mod transaction;
 
@@ -15,7 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 pub use browse::Page;
-pub use consume::{ConsumeOptions, Settle};
+pub use consume::ConsumeOptions;
 use futures::future::try_join_all;
 pub use held::{HeldCursor, HeldFilter};
 use leveret_model::catalog::{Access, Catalog, Permissions, Vhost};
@@ -26,6 +27,7 @@ pub use publish::Published;
 pub use queues::QueueStatus;
 pub use receipt::{Receipt, Verdict};
 use rustc_hash::FxHashMap;
+pub use settle::Settle;
 use tokio::sync::mpsc::UnboundedSender;
 
 use self::consume::Outlet;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use leveret_model::error::Error;
 use leveret_model::ids::{RunId, ShardId};
 use leveret_model::message::Message;
-use leveret_model::shard::{Action, Command, Destination};
+use leveret_model::shard::{Action, Command, Destination, ENQUEUE_WEIGHT};
 
 use super::Session;
 use super::plan::{Stretch, Way};
@@ -16,6 +16,7 @@ use crate::replies::ReplyAddress;
 
 /// A submission is cut at this weight, so that no fan-out makes an entry that is too large.
 const SUBMISSION_BYTES: usize = 1 << 20;
+const SUBMISSION_ENQUEUES: usize = SUBMISSION_BYTES / ENQUEUE_WEIGHT;
 
 pub struct Published {
     /// The messages before the first that was refused.
@@ -69,10 +70,13 @@ impl Session {
                 .chunk_by(|a, b| a.lane.shard == b.lane.shard && a.lane.queue.and(b.lane.queue).is_some())
             {
                 let shard = group[0].lane.shard;
-                let load = loads.entry(shard).or_default();
-                load.add(group, messages, span.clone());
-                if load.weight >= SUBMISSION_BYTES {
-                    self.submit(shard, std::mem::take(load), tally);
+                let most = (SUBMISSION_ENQUEUES / group.len()).max(1);
+                for start in span.clone().step_by(most) {
+                    let load = loads.entry(shard).or_default();
+                    load.add(group, messages, start..span.end.min(start + most));
+                    if load.weight >= SUBMISSION_BYTES {
+                        self.submit(shard, std::mem::take(load), tally);
+                    }
                 }
             }
         }
@@ -118,7 +122,8 @@ impl Load {
     /// `group` is either queues of one shard, or that shard's schedule.
     fn add(&mut self, group: &[Destination], all: &[Message], span: Range<usize>) {
         let batch = &all[span.clone()];
-        self.weight += batch.iter().map(Message::weight).sum::<usize>() + group.len() * 8;
+        self.weight +=
+            batch.iter().map(Message::weight).sum::<usize>() + group.len() * batch.len() * ENQUEUE_WEIGHT;
         match &group[0].action {
             Action::Hold(hold) => {
                 for (index, message) in span.zip(batch) {

@@ -3,6 +3,7 @@
 
 use futures::future::try_join_all;
 use leveret_cluster::MAX_PAYLOAD;
+use leveret_model::codec::encoded_size;
 use leveret_model::error::Error;
 use leveret_model::ids::ShardId;
 use leveret_model::message::Message;
@@ -35,8 +36,8 @@ impl Session {
         let home = settles.first().map(|(shard, _)| *shard).or_else(first_target).unwrap_or(ShardId(0));
         let mut commands: Vec<_> =
             settles.extract_if(.., |(shard, _)| *shard == home).map(|(_, command)| command).collect();
-        commands.push(Command::Commit(parcels));
-        if commands.iter().map(Command::weight).sum::<usize>() > MAX_TRANSACTION_BYTES {
+        commands.push(Command::Commit(self.vhost().clone(), parcels));
+        if encoded_size(&commands) > MAX_TRANSACTION_BYTES {
             return Err(too_large());
         }
 

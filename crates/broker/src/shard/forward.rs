@@ -123,10 +123,17 @@ impl ShardActor {
                 Ok(Some(Outcome::Accepted { next })) => {
                     actor.note_accepted(run, lane, &numbers, next, context)
                 }
-                // The queue has been deleted, and what was routed to it goes with it.
-                Ok(_) => actor.note_accepted(run, lane, &numbers, actor.shard.next_parcel(), context),
-                Err(_) => drop(actor.forwarder.flows.remove(&lane)),
+                Ok(Some(Outcome::Gone { next })) => actor.park_stranded(run, lane, next, context),
+                _ => drop(actor.forwarder.flows.remove(&lane)),
             }
+        }));
+    }
+
+    fn park_stranded(&mut self, run: RunId, lane: LaneId, next: u64, context: &mut Context<Self>) {
+        let parked = self.own_handle().ask(run, Command::Stranded { lane, next });
+        context.spawn(parked.into_actor(self).map(move |_, actor, context| {
+            actor.forwarder.flows.remove(&lane);
+            actor.lead(context);
         }));
     }
 

@@ -9,6 +9,7 @@ mod moves;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use actix::{Actor, AsyncContext, Context, Handler, StreamHandler};
 pub(crate) use handle::ShardHandle;
@@ -26,6 +27,10 @@ use self::forward::Forwarder;
 use crate::node::Node;
 use crate::replica::{Flush, HOUSEKEEPING, Opened, Proposer, Replica, SetRun, Submission};
 
+/// Under a light load, an entry of its own for each ack would double the commits. One that holds nothing up waits
+/// this long for another command to travel with.
+const ACK_DELAY: Duration = Duration::from_millis(4);
+
 type Condition = Box<dyn Fn(&Shard) -> bool + Send>;
 
 pub(crate) struct ShardActor {
@@ -35,6 +40,7 @@ pub(crate) struct ShardActor {
     replica: Replica<Command, Outcome>,
     /// How many of the catalog's changes this run's proposals have carried.
     changes_sent: u64,
+    is_deferring: bool,
     consumers: LocalConsumers,
     watchers: Vec<(Condition, oneshot::Sender<()>)>,
     checkpoints: Checkpoints,
@@ -58,6 +64,7 @@ impl ShardActor {
             shard,
             replica,
             changes_sent: 0,
+            is_deferring: false,
             consumers,
             watchers,
             checkpoints,
@@ -160,7 +167,21 @@ impl Handler<Submission<Command, Outcome>> for ShardActor {
     type Result = ();
 
     fn handle(&mut self, submission: Submission<Command, Outcome>, context: &mut Context<Self>) {
-        self.replica.submit(submission, context);
+        let can_wait =
+            submission.reply.is_none() && submission.commands.iter().all(|one| self.shard.can_wait(one));
+        let Some(proposer) =
+            self.replica.proposer.as_mut().filter(|own| can_wait && own.run == submission.run)
+        else {
+            return self.replica.submit(submission, context);
+        };
+        proposer.defer(submission);
+        if !std::mem::replace(&mut self.is_deferring, true) {
+            context.run_later(ACK_DELAY, |actor, _| {
+                actor.is_deferring = false;
+                actor.replica.proposer.iter_mut().for_each(Proposer::hurry);
+                actor.flush();
+            });
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use leveret_model::storage::Change;
+use leveret_kv::Change;
 use leveret_store::{Checkpoints, Log, State};
 use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::future::join_all;
 use leveret_cluster::{Cluster, Config, Feed, Group, NodeName, Position, Replica, State};
-use leveret_model::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::task::JoinSet;
@@ -42,7 +42,9 @@ impl Machine {
             Feed::Load { state, position, done } => {
                 self.payloads.clear();
                 state.scan(&[], &[0xff], &mut |key, payload| {
-                    self.payloads.insert(u64::from_be_bytes(key.try_into().unwrap()), payload).is_none()
+                    self.payloads
+                        .insert(u64::from_be_bytes(key.try_into().unwrap()), Bytes::copy_from_slice(payload))
+                        .is_none()
                 });
                 self.loads.push(position.index());
                 self.current = Some((state, position));

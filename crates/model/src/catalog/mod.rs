@@ -32,7 +32,7 @@ use crate::error::Error;
 use crate::ids::{Name, NodeName, RunId};
 use crate::routing::Index;
 use crate::runs::Runs;
-use crate::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};
 
 /// The user that a new cluster has. It can log in only from loopback.
 pub const GUEST: &str = "guest";
@@ -74,7 +74,7 @@ impl Catalog {
     pub fn load(storage: &dyn Storage, shards: u16) -> Self {
         let mut whole = Vec::new();
         storage.scan(&piece_key(0), &piece_key(u32::MAX), &mut |_, piece| {
-            whole.extend_from_slice(&piece);
+            whole.extend_from_slice(piece);
             true
         });
         if whole.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pattern, QueueType, keys};
+use super::{PARKED_QUEUE, Pattern, QueueType, keys};
 use crate::error::Error;
 use crate::field::FieldTable;
 use crate::ids::Name;
@@ -88,8 +88,10 @@ impl Policy {
             ApplyTo::ClassicQueues => subject.queue_type == Some(QueueType::Classic),
             ApplyTo::QuorumQueues => subject.queue_type == Some(QueueType::Quorum),
         };
+        // A TTL or a limit that was meant for every other queue must not drop parked messages.
+        let is_meant = subject.name != PARKED_QUEUE || self.pattern.as_str().contains("parked");
         // No policy reaches the default exchange.
-        fits && !subject.name.is_empty() && self.pattern.matches(subject.name)
+        fits && is_meant && !subject.name.is_empty() && self.pattern.matches(subject.name)
     }
 }
 

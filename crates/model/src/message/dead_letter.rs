@@ -1,13 +1,16 @@
 //! The history that dead-lettering and parking write into a message's headers.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Message};
+use super::{Message, Property};
+use crate::codec::encode;
 use crate::field::{FieldTable, FieldValue};
 use crate::ids::QueueId;
 use crate::time::Time;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeathReason {
     Rejected,
     Expired,
@@ -35,7 +38,7 @@ pub enum ParkReason {
     DeliveryLimit,
     QueueExpired,
     ExchangeAutoDeleted,
-    /// A redrive found its queue gone.
+    /// The queue that it was on its way to has gone.
     NoQueue,
 }
 
@@ -63,28 +66,59 @@ pub struct Death<'a> {
     pub routing_key: Option<&'a str>,
 }
 
+/// A death that is not in the headers yet. There it takes some 350 bytes, so it is written only for a reader.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Obituary<'a> {
+    reason: DeathReason,
+    queue: &'a str,
+    seconds: u64,
+    exchange: &'a [u8],
+    routing_key: &'a [u8],
+    expiration: Option<&'a [u8]>,
+    /// The dead-letter routing key has replaced all of the message's own.
+    rerouted: bool,
+}
+
 impl Message {
     /// The message with its death on record, addressed to the dead-letter exchange.
-    pub fn dead_lettered<'a>(&'a self, death: &Death<'a>) -> Self {
-        self.rewritten(|draft| {
-            record(draft, death, self.copy_keys());
-            draft.expiration = None;
-            draft.notes.has_died = true;
-            draft.headers.remove("x-parked-reason");
-            if death.reason == DeathReason::Rejected {
-                draft.notes.trail.clear();
-            } else {
-                draft.notes.trail.push(death.queue);
-            }
-            if let Some(exchange) = death.exchange {
-                draft.exchange = exchange.as_bytes();
-            }
-            if let Some(routing_key) = death.routing_key {
-                draft.routing_key = routing_key.as_bytes();
-                draft.headers.remove("CC");
-                draft.notes.blind_keys.clear();
-            }
-        })
+    pub fn dead_lettered(&self, death: &Death) -> Self {
+        let this = self.with_history();
+        let (properties, mut notes) = (this.properties(), this.notes());
+        let obituary = Obituary {
+            reason: death.reason,
+            queue: death.queue_name,
+            seconds: death.time.seconds(),
+            exchange: this.exchange(),
+            routing_key: this.routing_key(),
+            expiration: properties.get(Property::Expiration),
+            rerouted: death.routing_key.is_some(),
+        };
+        notes.has_died = true;
+        if death.reason == DeathReason::Rejected {
+            notes.trail.clear();
+        } else {
+            notes.trail.push(death.queue);
+        }
+        if obituary.rerouted {
+            notes.blind_keys.clear();
+        }
+
+        let timeless = obituary.expiration.map(|_| properties.with(&[(Property::Expiration, None)]));
+        let head = [
+            death.exchange.map_or(obituary.exchange, str::as_bytes),
+            death.routing_key.map_or(obituary.routing_key, str::as_bytes),
+            timeless.as_deref().unwrap_or(properties.0),
+            &encode(&(notes, &obituary)),
+        ];
+        let dead = Self::assemble(head, this.body());
+        // Routing reads `CC`, so it cannot wait to be taken out.
+        if obituary.rerouted && this.header("CC").is_some() { dead.with_history().into_owned() } else { dead }
+    }
+
+    /// The message as a client sees it, with its last death in its headers.
+    #[inline]
+    pub fn with_history(&self) -> Cow<'_, Self> {
+        if self.obituary().is_some() { Cow::Owned(self.rewritten(|_| {})) } else { Cow::Borrowed(self) }
     }
 
     /// The message as it waits in `leveret.parked`, where it must not expire. `queue` is where it last was.
@@ -106,9 +140,13 @@ impl Message {
     }
 }
 
-fn record(draft: &mut Draft, death: &Death, copy_keys: Vec<Vec<u8>>) {
-    let (reason, queue) = (FieldValue::from(death.reason.name()), FieldValue::from(death.queue_name));
-    let mut history = match draft.headers.remove("x-death") {
+pub(super) fn record(headers: &mut FieldTable, death: &Obituary, copy_keys: Vec<Vec<u8>>) {
+    headers.remove("x-parked-reason");
+    if death.rerouted {
+        headers.remove("CC");
+    }
+    let (reason, queue) = (FieldValue::from(death.reason.name()), FieldValue::from(death.queue));
+    let mut history = match headers.remove("x-death") {
         Some(FieldValue::Array(history)) => history,
         _ => Vec::new(),
     };
@@ -122,29 +160,29 @@ fn record(draft: &mut Draft, death: &Death, copy_keys: Vec<Vec<u8>>) {
             entry.with("count", count.saturating_add(1))
         }
         _ => {
-            let keys = [draft.routing_key.to_vec()].into_iter().chain(copy_keys);
+            let keys = [death.routing_key.to_vec()].into_iter().chain(copy_keys);
             let mut entry = FieldTable::default()
                 .with("count", 1)
                 .with("reason", reason.clone())
                 .with("queue", queue.clone())
-                .with("time", FieldValue::Timestamp(death.time.seconds()))
-                .with("exchange", draft.exchange)
+                .with("time", FieldValue::Timestamp(death.seconds))
+                .with("exchange", death.exchange)
                 .with("routing-keys", FieldValue::Array(keys.map(FieldValue::String).collect()));
-            if let Some(expiration) = draft.expiration {
+            if let Some(expiration) = death.expiration {
                 entry.set("original-expiration", expiration);
             }
             entry
         }
     };
     history.insert(0, entry.into());
-    draft.headers.set("x-death", FieldValue::Array(history));
+    headers.set("x-death", FieldValue::Array(history));
 
-    if draft.headers.get("x-first-death-reason").is_none() {
-        draft.headers.set("x-first-death-reason", reason.clone());
-        draft.headers.set("x-first-death-queue", queue.clone());
-        draft.headers.set("x-first-death-exchange", draft.exchange);
+    if headers.get("x-first-death-reason").is_none() {
+        headers.set("x-first-death-reason", reason.clone());
+        headers.set("x-first-death-queue", queue.clone());
+        headers.set("x-first-death-exchange", death.exchange);
     }
-    draft.headers.set("x-last-death-reason", reason);
-    draft.headers.set("x-last-death-queue", queue);
-    draft.headers.set("x-last-death-exchange", draft.exchange);
+    headers.set("x-last-death-reason", reason);
+    headers.set("x-last-death-queue", queue);
+    headers.set("x-last-death-exchange", death.exchange);
 }

@@ -12,6 +12,7 @@ pub use fate::Fate;
 pub use properties::{Properties, Property};
 use serde::{Deserialize, Serialize};
 
+use self::dead_letter::Obituary;
 use crate::codec;
 use crate::field::FieldTable;
 use crate::ids::QueueId;
@@ -109,6 +110,9 @@ impl Message {
             expiration: properties.get(Property::Expiration),
             notes: self.notes(),
         };
+        if let Some(obituary) = self.obituary() {
+            dead_letter::record(&mut draft.headers, &obituary, self.copy_keys());
+        }
         edit(&mut draft);
 
         let mut headers = Vec::with_capacity(properties.0.len() + 512);
@@ -117,6 +121,13 @@ impl Message {
             properties.with(&[(Property::Headers, Some(&headers)), (Property::Expiration, draft.expiration)]);
         let notes = if draft.notes == Notes::default() { Bytes::new() } else { codec::encode(&draft.notes) };
         Self::assemble([draft.exchange, draft.routing_key, &properties, &notes], self.body())
+    }
+
+    /// It follows the notes.
+    #[inline]
+    fn obituary(&self) -> Option<Obituary<'_>> {
+        let notes = Some(self.part(3)).filter(|notes| !notes.is_empty())?;
+        postcard::from_bytes::<(Notes, Obituary)>(notes).ok().map(|(_, obituary)| obituary)
     }
 
     fn assemble(head: [&[u8]; 4], body: &[u8]) -> Self {

@@ -1,5 +1,7 @@
 //! One consumer: what it holds, and whether it may be sent more.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::ready::{Place, Queued};
@@ -46,6 +48,17 @@ pub enum Settlement {
     Return,
     /// It never reached the client, so it comes back as it was.
     Unseen,
+}
+
+impl Settlement {
+    /// The work for one delivery, as so many bytes of log. All but an ack move the message.
+    pub fn weight_of_one(self) -> usize {
+        if self == Self::Ack { 16 } else { 1024 }
+    }
+
+    pub fn weight(self, numbers: &[Range<u64>]) -> usize {
+        numbers.iter().map(|range| range.clone().count()).sum::<usize>().saturating_mul(self.weight_of_one())
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,7 +126,7 @@ impl Held {
         let message = if counted && *returns > 0 {
             message.rewritten(|draft| draft.headers.set("x-delivery-count", i64::from(*returns)))
         } else {
-            message.clone()
+            message.with_history().into_owned()
         };
         Delivery { message, redelivered: *returns > 0, mark: Mark { number, bytes: self.stream_bytes } }
     }

@@ -28,11 +28,14 @@ impl Queue {
 
     pub(super) fn get(&mut self, step: &mut Step, id: ConsumerId) -> Outcome {
         self.last_used = step.now;
-        // A getter that is leaving would hand the message to its client and back to the queue as well.
-        if self.consumers.get(&id).is_some_and(|consumer| consumer.role != Role::Holding) {
-            return Outcome::Empty;
+        // What is still to come back stands ahead of what is ready, and this getter may be the one that is leaving.
+        if !self.leaving.is_empty() {
+            return Outcome::Busy;
         }
-        let Some((place, queued)) = self.pop_live(step) else { return Outcome::Empty };
+        let is_getter = self.consumers.get(&id).is_none_or(|consumer| consumer.role == Role::Holding);
+        let Some((place, queued)) = is_getter.then(|| self.pop_live(step)).flatten() else {
+            return if is_getter && self.ready.len() > 0 { Outcome::Busy } else { Outcome::Empty };
+        };
         self.consumers.entry(id).or_insert_with(|| {
             Box::new(Consumer::new(self.spaces.next(), Role::Holding, Subscription::default(), step.now))
         });

@@ -105,6 +105,7 @@ impl Queue {
 
     pub(super) fn dead_letter(&mut self, step: &mut Step, message: &Message, reason: DeathReason) {
         step.spend(message.weight());
+        step.disk.shrink(message.weight());
         let exchange = self.settings.dead_letter_exchange.as_deref();
         let queue = self.name.clone();
         let route = match exchange {

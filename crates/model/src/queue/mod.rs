@@ -28,8 +28,8 @@ use self::consumer::{Consumer, Role};
 use self::deduplication::Deduplication;
 use self::ready::{Queued, Ready};
 use self::redrive::RedriveJob;
-use crate::ids::{ConsumerId, Name, QueueId, ShardId};
-use crate::shard::{ConsumerEvent, Outcome, Step};
+use crate::ids::{ConsumerId, Name, QueueId};
+use crate::shard::{ConsumerEvent, Outcome, Step, Taken};
 use crate::stored::{Checkpoint, Disk, Owner, Space, Table};
 use crate::time::Time;
 
@@ -63,7 +63,7 @@ pub enum QueueCommand {
 impl QueueCommand {
     pub(crate) fn weight(&self) -> usize {
         match self {
-            Self::Settle(_, _, numbers) => numbers.len() * 16,
+            Self::Settle(_, how, numbers) => how.weight(numbers),
             Self::Together(commands) => commands.iter().map(|command| 32 + command.weight()).sum(),
             _ => 0,
         }
@@ -101,8 +101,7 @@ pub(crate) struct Queue {
     /// No consumer times out before this.
     timeout_due: Time,
     last_used: Time,
-    /// For each source shard, the number after the last parcel taken from it.
-    accepted: Vec<(ShardId, u64)>,
+    pub accepted: Taken,
     deduplication: Option<Box<Deduplication>>,
     redrive: Option<Box<RedriveJob>>,
     counters: Counters,

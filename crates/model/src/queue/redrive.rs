@@ -120,7 +120,7 @@ impl Queue {
             job.progress.examined += 1;
             // Each message is taken out, even to stay: only then can the ones behind it leave.
             let queued = self.ready.remove(step.disk, place).expect("the messages ahead of it are loose");
-            match job.request.way_back(&queued.message) {
+            match job.request.way_back(&queued.message.with_history()) {
                 Some((message, route)) => {
                     job.progress.moved += 1;
                     step.send(&self.vhost, message, route);

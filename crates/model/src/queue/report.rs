@@ -73,7 +73,7 @@ impl Queue {
         ready.map(|(place, queued)| Browsed {
             place,
             redelivered: queued.returns > 0,
-            message: queued.message,
+            message: queued.message.with_history().into_owned(),
         })
     }
 }

@@ -22,8 +22,10 @@ impl Queue {
         let sent = consumer.next_number;
         let numbers = numbers.into_iter().flat_map(|range| range.start..range.end.min(sent));
         if how == Settlement::Ack {
-            self.counters.acknowledged +=
-                numbers.filter(|number| consumer.held.remove(step.disk, *number).is_some()).count() as u64;
+            for held in numbers.filter_map(|number| consumer.held.remove(step.disk, number)) {
+                step.disk.shrink(held.queued.message.weight());
+                self.counters.acknowledged += 1;
+            }
         } else {
             for number in numbers {
                 let held =

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::consumer::{Consumer, Role};
-use super::{Life, Queue, Subscription};
+use super::{Life, Queue, QueueCommand, Settlement, Subscription};
 use crate::ids::{ConsumerId, RunId};
 use crate::shard::{Outcome, Step};
 
@@ -77,7 +77,25 @@ impl Queue {
     /// Nobody knows which deliveries the run's clients saw, so all count as seen.
     pub fn end_run(&mut self, step: &Step, run: RunId) {
         let ids: Vec<_> = self.consumers_of(run).map(|(id, _)| id).collect();
-        ids.into_iter().for_each(|id| self.release(step, id, u64::MAX));
+        // Taking them out of the round in one pass, and the sole one last, keeps this linear.
+        self.round.retain(|(_, id)| id.run != run);
+        for id in &ids {
+            self.consumers.entry(*id).and_modify(|consumer| consumer.in_round = false);
+        }
+        let (sole, others): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| self.sole == Some(*id));
+        others.into_iter().chain(sole).for_each(|id| self.release(step, id, u64::MAX));
+    }
+
+    /// Whether these are acks of consumers that hold so little that a moment's delay keeps nothing from them.
+    pub fn can_wait(&self, command: &QueueCommand) -> bool {
+        match command {
+            QueueCommand::Settle(id, Settlement::Ack, _) => self.consumers.get(id).is_some_and(|consumer| {
+                let prefetch = u64::from(consumer.subscription.prefetch);
+                prefetch == 0 || consumer.held.len() * 2 <= prefetch
+            }),
+            QueueCommand::Together(commands) => commands.iter().all(|command| self.can_wait(command)),
+            _ => false,
+        }
     }
 
     pub fn serves(&self, run: RunId) -> bool {

@@ -67,6 +67,7 @@ impl ConsistentHash {
     }
 
     pub fn route(&self, message: &Message) -> Option<Target> {
+        let message = message.with_history();
         let properties = message.properties();
         let key = match &self.source {
             Source::RoutingKey => Digest::of(&[message.routing_key()]),

@@ -143,7 +143,9 @@ impl Index {
             }),
             Kind::Fanout(bound) => bound.copy_to(&mut targets),
             Kind::Topic(topics) => message.for_each_key(|key| topics.route(key, &mut targets)),
-            Kind::Headers(headers) => headers.route(message.properties().headers(), &mut targets),
+            Kind::Headers(headers) => {
+                headers.route(message.with_history().properties().headers(), &mut targets)
+            }
             Kind::ConsistentHash(ring) => targets.extend(ring.route(message)),
         }
         targets

@@ -43,8 +43,10 @@ impl Parts {
             Command::Hold(hold, message) => schedule.hold(step, wakeups, *hold, message),
             Command::Unschedule(named) => schedule.cancel(step.disk, &named),
             Command::Reschedule(named, due) => schedule.reschedule(step, wakeups, *named, due),
-            Command::Commit(messages) => {
-                messages.into_iter().for_each(|(message, to)| step.outbox.dispatch(step.disk, &message, to));
+            Command::Commit(vhost, messages) => {
+                messages
+                    .into_iter()
+                    .for_each(|(message, to)| step.outbox.dispatch(step.disk, &vhost, &message, to));
                 Some(Outcome::Committed { next: step.outbox.next_parcel })
             }
             Command::Route { first, destinations } => {
@@ -57,9 +59,13 @@ impl Parts {
             }
             Command::Accept { source, queue: Some(id), parcels } => queues
                 .change(step, wakeups, id, |queue, step| queue.accept(step, source, parcels))
-                .or(Some(Outcome::NoQueue)),
+                .or_else(|| Some(Outcome::Gone { next: queues.graves.taken(step.disk, id, source) })),
             Command::Accept { source, queue: None, parcels } => {
                 Some(schedule.accept(step, wakeups, source, parcels))
+            }
+            Command::Stranded { lane, next } => {
+                step.outbox.strand(step.disk, lane, next);
+                None
             }
             Command::Delivered { lane, next, full } => {
                 step.outbox.delivered(step.disk, lane, next, full);

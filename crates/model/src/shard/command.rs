@@ -57,6 +57,9 @@ pub enum ShardChange {
     },
 }
 
+/// The work of putting one message in one queue, as so many bytes of log.
+pub const ENQUEUE_WEIGHT: usize = 32;
+
 pub type Destinations = SmallVec<[Destination; 1]>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,7 +76,7 @@ pub enum Command {
     Unschedule(Box<Named>),
     Reschedule(Box<Named>, Time),
     /// A transaction's publishes, which leave through the outbox. Its acks are in the same entry.
-    Commit(Vec<(Message, Destinations)>),
+    Commit(Name, Vec<(Message, Destinations)>),
     /// Fixes where the outbox's moves go, from move number `first` on.
     Route {
         first: u64,
@@ -91,19 +94,25 @@ pub enum Command {
         next: u64,
         full: bool,
     },
+    /// The lane's queue has ended, and never took the parcels from `next` on. Some of them are parked.
+    Stranded {
+        lane: LaneId,
+        next: u64,
+    },
 }
 
 impl Command {
-    /// Roughly its size in the log.
+    /// Its size in the log, and more where applying it is more work than that suggests.
     pub fn weight(&self) -> usize {
         32 + match self {
             Self::Enqueue { queues, messages } => {
-                queues.len() * 8 + messages.iter().map(Message::weight).sum::<usize>()
+                queues.len() * messages.len() * ENQUEUE_WEIGHT
+                    + messages.iter().map(Message::weight).sum::<usize>()
             }
             Self::Queue(_, command) => command.weight(),
             Self::Hold(hold, message) => hold.weight() + message.weight(),
             Self::Unschedule(named) | Self::Reschedule(named, _) => named.weight(),
-            Self::Commit(messages) => {
+            Self::Commit(_, messages) => {
                 messages.iter().map(|(message, to)| message.weight() + weight_of(to)).sum()
             }
             Self::Route { destinations, .. } => destinations.iter().map(weight_of).sum(),
@@ -133,6 +142,8 @@ pub enum Outcome {
         left: u64,
     },
     Empty,
+    /// The queue has messages to get, but must first deal with others. Ask again.
+    Busy,
     Redriving(RedriveProgress),
     NotHeld,
     /// The message is held by this exchange, which the user may not write to.
@@ -143,6 +154,10 @@ pub enum Outcome {
     },
     /// The target has the parcels below `next`.
     Accepted {
+        next: u64,
+    },
+    /// The target has ended, and had taken the parcels below `next`.
+    Gone {
         next: u64,
     },
 }

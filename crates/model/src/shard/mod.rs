@@ -2,6 +2,7 @@
 
 mod apply;
 mod command;
+mod graves;
 mod outbox;
 mod query;
 mod queues;
@@ -11,7 +12,8 @@ mod schedule_id;
 mod step;
 mod wakeups;
 
-pub use command::{Changes, Command, Destinations, Outcome, ShardChange, ShardEntry};
+pub use command::{Changes, Command, Destinations, ENQUEUE_WEIGHT, Outcome, ShardChange, ShardEntry};
+pub(crate) use graves::Taken;
 pub use outbox::{Action, Destination, LaneId, Move, Parcel, Route};
 pub use query::OutboxReport;
 pub use queues::Departed;
@@ -29,9 +31,9 @@ use self::wakeups::{Sleeper, Wakeups};
 use crate::codec::{decode_stored, encode};
 use crate::ids::ShardId;
 use crate::runs::Runs;
-use crate::storage::{Change, Storage};
 use crate::stored::{Disk, Owner, Space};
 use crate::time::Time;
+use leveret_kv::{Change, Storage};
 
 const RECORD: Space = Space::new(Owner::ShardRecord, 0, 0);
 

@@ -16,6 +16,8 @@ use crate::message::{Message, ParkReason};
 use crate::stored::{Checkpoint, Disk, Fifo, Owner, Space, Weighed};
 use crate::time::Time;
 
+const STRAND_BYTES: usize = 1 << 20;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub vhost: Name,
@@ -137,8 +139,7 @@ pub(crate) struct Outbox {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Lane {
     pub parcels: Fifo<Parcel>,
-    /// The number after its last parcel.
-    end: u64,
+    vhost: Name,
     pub full: bool,
 }
 
@@ -169,14 +170,15 @@ impl Outbox {
                 if let [Destination { action: Action::Park(reason), .. }] = destinations[..] {
                     message = message.parked(reason, route.queue(), now);
                     *self.parked.entry(reason).or_default() += 1;
-                    effects.parked.push((vhost, reason));
+                    effects.parked.push((vhost.clone(), reason));
                 }
-                self.dispatch(disk, &message, destinations);
+                disk.shrink(message.weight());
+                self.dispatch(disk, &vhost, &message, destinations);
             }
         }
     }
 
-    pub fn dispatch(&mut self, disk: &Disk, message: &Message, destinations: Destinations) {
+    pub fn dispatch(&mut self, disk: &Disk, vhost: &Name, message: &Message, destinations: Destinations) {
         for Destination { lane, action } in destinations {
             let space = match lane.queue {
                 Some(queue) => Space::new(Owner::QueueLane, queue.0, lane.shard.0.into()),
@@ -184,28 +186,46 @@ impl Outbox {
             };
             let lane = self.lanes.entry(lane).or_insert_with(|| Lane {
                 parcels: Fifo::new(space),
-                end: 0,
+                vhost: vhost.clone(),
                 full: false,
             });
             disk.grow(message.weight());
             lane.parcels.push(self.next_parcel, Parcel { message: message.clone(), action });
             self.next_parcel += 1;
-            lane.end = self.next_parcel;
         }
     }
 
     pub fn delivered(&mut self, disk: &mut Disk, id: LaneId, next: u64, full: bool) {
         let Some(lane) = self.lanes.get_mut(&id) else { return };
         lane.full = full;
-        // A target that has gone takes everything, which may be too much to read.
-        while next < lane.end && lane.parcels.first(disk).is_some_and(|(number, _)| number < next) {
-            lane.parcels.pop(disk);
+        while lane.parcels.first(disk).is_some_and(|(number, _)| number < next) {
+            lane.parcels.pop(disk).inspect(|(_, parcel)| disk.shrink(parcel.message.weight()));
         }
-        if next >= lane.end
+        if lane.parcels.is_empty()
             && let Some(lane) = self.lanes.remove(&id)
         {
             lane.parcels.discard(disk);
         }
+    }
+
+    /// Parks a batch of the parcels that a queue will never take. Routing them again could give the other targets of
+    /// their moves a second copy.
+    pub fn strand(&mut self, disk: &mut Disk, id: LaneId, next: u64) {
+        self.delivered(disk, id, next, false);
+        let mut weight = 0;
+        while weight < STRAND_BYTES
+            && let Some(lane) = self.lanes.get_mut(&id)
+            && let Some((_, Parcel { message, .. })) = lane.parcels.pop(disk)
+        {
+            weight += message.weight();
+            let item = Move {
+                vhost: lane.vhost.clone(),
+                message,
+                route: Route::Park { reason: ParkReason::NoQueue, queue: None },
+            };
+            self.push(item);
+        }
+        self.delivered(disk, id, next, false);
     }
 
     pub fn save(&mut self, checkpoint: &mut Checkpoint) {

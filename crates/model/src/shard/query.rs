@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
-use super::{Departed, Effects, LaneId, Move, Outcome, Parcel, Scheduled, Shard};
+use super::{Command, Departed, Effects, LaneId, Move, Outcome, Parcel, Scheduled, Shard};
 use crate::ids::{ConsumerId, ExchangeId, QueueId};
 use crate::message::ParkReason;
 use crate::queue::{Browsed, Life, Place, QueueReport};
@@ -42,6 +42,12 @@ impl Shard {
         if let Some((queue, run)) = self.parts.queues.open(queue).zip(effects.run) {
             queue.redeliver(&self.disk, run, effects);
         }
+    }
+
+    /// Whether nothing depends on how soon the command is applied.
+    pub fn can_wait(&self, command: &Command) -> bool {
+        let Command::Queue(queue, command) = command else { return false };
+        self.parts.queues.open(*queue).is_some_and(|queue| queue.can_wait(command))
     }
 
     pub fn has_queue(&self, queue: QueueId) -> bool {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Step;
+use super::graves::Graves;
 use super::wakeups::{Sleeper, Wakeups};
 use crate::codec::{decode_stored, encode};
 use crate::ids::{Name, QueueId};
@@ -26,6 +27,7 @@ pub(super) struct Queues {
     pub departed: BTreeMap<QueueId, Departed>,
     /// Ids rise, so a queue above this one is not gone but yet to come.
     pub newest: QueueId,
+    pub graves: Graves,
     /// Each has its own record.
     #[serde(skip)]
     pub by_id: BTreeMap<QueueId, Box<Queue>>,
@@ -86,6 +88,7 @@ impl Queues {
         self.changed.insert(id);
 
         if was_open && queue.life != Life::Open {
+            self.graves.add(step, id, std::mem::take(&mut queue.accepted));
             self.departed.insert(id, Departed { vhost: queue.vhost.clone(), name: queue.name.clone() });
         }
         let is_over = queue.life == Life::Over;
@@ -107,6 +110,7 @@ impl Queues {
         }
         // What has lain idle since the last checkpoint gives up its cache.
         checkpoint.allowance = 0;
+        self.graves.save(checkpoint);
         for id in self.warm.difference(&changed) {
             if let Some(queue) = self.by_id.get_mut(id) {
                 queue.save(checkpoint);

@@ -317,6 +317,7 @@ impl Schedule {
 
 impl Holder {
     fn describe(&self, shard: ShardId, slot: Slot, Held { message, id }: Held) -> Scheduled {
+        let message = message.with_history().into_owned();
         Scheduled { id: id.unwrap_or_else(|| slot.id(shard)), slot, exchange: self.name.clone(), message }
     }
 }

@@ -3,7 +3,7 @@ use std::cell::Cell;
 use bytes::Bytes;
 
 use super::key::{Key, Space};
-use crate::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};
 
 /// One read from storage ends at whichever of these comes first.
 const READ_AHEAD_ENTRIES: usize = 256;
@@ -31,6 +31,11 @@ impl Disk {
         self.growth.set(self.growth.get() + bytes);
     }
 
+    #[inline]
+    pub fn shrink(&self, bytes: usize) {
+        self.growth.set(self.growth.get().saturating_sub(bytes));
+    }
+
     pub fn get(&self, space: Space, key: impl Key) -> Option<Bytes> {
         self.storage.get(&space.key(key))
     }
@@ -45,7 +50,7 @@ impl Disk {
                 return false;
             }
             bytes += value.len();
-            entries.push((key, value));
+            entries.push((key, Bytes::copy_from_slice(value)));
             true
         });
         (entries, next)

@@ -17,6 +17,7 @@ pub(crate) enum Owner {
     ScheduleLane,
     Holder,
     ScheduleIds,
+    Graves,
 }
 
 /// The key range of one collection.

@@ -12,7 +12,7 @@ use rand::seq::IndexedRandom;
 use self::support::{Memory, with_seeds};
 use super::{Checkpoint, Disk, Fifo, Owner, Space, Table, Weighed};
 use crate::codec::{decode_stored, encode};
-use crate::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};
 
 const SPACE: Space = Space::new(Owner::Queue, 7, 1);
 

@@ -144,25 +144,28 @@ fn dead_letters_wait_in_order_for_a_full_target_and_hold_up_nobody_else() {
 }
 
 #[test]
-fn the_backlog_for_a_deleted_target_is_dropped_unread_while_other_lanes_are_busy() {
+fn what_a_deleted_target_never_took_is_parked_a_step_at_a_time_and_nothing_else() {
     let mut cluster = Cluster::new();
     cluster.declare("jobs", table!("x-dead-letter-exchange" => "", "x-message-ttl" => 0));
-    for queue in ["doomed", "other"] {
-        cluster.declare(queue, table!("x-max-length" => 0, "x-overflow" => "reject-publish"));
-    }
+    cluster.declare("doomed", table!("x-max-length" => 2, "x-overflow" => "reject-publish"));
     let (source, doomed) = (cluster.address("jobs").shard, cluster.address("doomed"));
-    cluster.enqueue("jobs", (0..30).map(|_| to("doomed", &" ".repeat(100_000))));
-    cluster.run_until_quiet();
-    cluster.tell(doomed, QueueCommand::Delete { if_unused: false, if_empty: false });
-    let (_, gone) = cluster.offer(source, LaneId::from(doomed), 1);
-
-    cluster.enqueue("jobs", [to("other", "meanwhile")]);
-    let route = cluster.route_command(source, 1).unwrap();
+    let bodies: Vec<_> = (0..30).map(|number| format!("{number:02}").repeat(50_000)).collect();
+    for body in &bodies {
+        cluster.enqueue("jobs", [to("doomed", body)]);
+    }
+    let route = cluster.route_command(source, 30).unwrap();
     cluster.ask(source, route);
-    cluster.shards[usize::from(source.0)].checkpoint(0);
-    cluster.ask(source, gone);
-    assert_eq!(cluster.shard(source).outbox_report().waiting, 1);
-    assert!(cluster.shard(source).unsaved_bytes() < 1 << 20);
+    let _lost_word_that_it_took_two = cluster.offer(source, LaneId::from(doomed), 30);
+    cluster.tell(doomed, QueueCommand::Delete { if_unused: false, if_empty: false });
+
+    let (_, stranded) = cluster.offer(source, LaneId::from(doomed), 1);
+    cluster.ask(source, stranded);
+    assert_eq!(cluster.shard(source).unrouted().count(), 11);
+
+    cluster.run_until_quiet();
+    let parked = cluster.ready(PARKED_QUEUE);
+    assert!(texts(&parked) == bodies[2..]);
+    assert_eq!(parked[0].says("x-parked-reason"), "no_queue");
 }
 
 #[test]
@@ -183,11 +186,11 @@ fn a_dead_letter_is_never_taken_for_a_duplicate_even_after_a_delay() {
 }
 
 #[test]
-fn a_policy_for_all_queues_does_not_send_parked_messages_round_for_ever() {
+fn a_limit_on_the_parked_queue_does_not_send_parked_messages_round_for_ever() {
     let mut cluster = Cluster::new();
     cluster.set_policy(
         PolicyKind::User,
-        ".*",
+        "jobs|parked",
         0,
         table!("max-length" => 1, "dead-letter-exchange" => "missing"),
     );
@@ -195,4 +198,18 @@ fn a_policy_for_all_queues_does_not_send_parked_messages_round_for_ever() {
     cluster.enqueue("jobs", ["a", "b", "c"].map(|body| to("jobs", body)));
     let parked: Vec<_> = std::iter::from_fn(|| cluster.get(PARKED_QUEUE, Ack)).collect();
     assert_eq!(texts(&parked), ["a", "b"]);
+}
+
+#[test]
+fn a_policy_reaches_parked_messages_only_if_it_names_their_queue() {
+    let mut cluster = Cluster::new();
+    cluster.set_policy(PolicyKind::Operator, ".*", 0, table!("message-ttl" => 10));
+    cluster.declare("jobs", table!("x-dead-letter-exchange" => "missing"));
+    cluster.publish(to("jobs", "kept"));
+    cluster.advance(1000);
+    assert_eq!(texts(&cluster.ready(PARKED_QUEUE)), ["kept"]);
+
+    cluster.set_policy(PolicyKind::User, r"^leveret\.parked$", 0, table!("max-length" => 0));
+    cluster.advance(1);
+    assert_eq!(cluster.ready(PARKED_QUEUE), []);
 }

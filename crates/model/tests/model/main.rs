@@ -15,4 +15,4 @@ mod routing;
 mod schedule;
 mod support;
 
-use leveret_model::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};

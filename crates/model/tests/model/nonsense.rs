@@ -227,7 +227,7 @@ impl Dice<'_> {
             6 | 7 => Command::Hold(self.hold(), self.message()),
             8 => Command::Unschedule(Box::new(self.named())),
             9 => Command::Reschedule(Box::new(self.named()), self.time()),
-            10 => Command::Commit(self.some(3, |dice| (dice.message(), dice.destinations()))),
+            10 => Command::Commit("/".into(), self.some(3, |dice| (dice.message(), dice.destinations()))),
             11 => {
                 let first = self.near(shard.unrouted().next().map_or(0, |(number, _)| number));
                 Command::Route { first, destinations: self.some(12, Self::destinations) }
@@ -241,7 +241,12 @@ impl Dice<'_> {
             }
             13 => {
                 let (lane, next) = (self.lane(), self.below(shard.next_parcel() + 2));
-                Command::Delivered { lane, next: self.near(next), full: self.flag() }
+                let next = self.near(next);
+                if self.below(4) == 0 {
+                    Command::Stranded { lane, next }
+                } else {
+                    Command::Delivered { lane, next, full: self.flag() }
+                }
             }
             _ => Command::Queue(self.queue(), self.queue_command()),
         }

@@ -75,7 +75,7 @@ impl<'a> World<'a> {
         let message = match queue {
             "committed" => {
                 let to_queue = Destination::only(self.cluster.address(queue), Action::Publish);
-                self.cluster.ask(ShardId(0), Command::Commit(vec![(to(queue, &body), to_queue)]));
+                self.cluster.ask(ShardId(0), Command::Commit("/".into(), vec![(to(queue, &body), to_queue)]));
                 return;
             }
             "climbed" => {

@@ -90,14 +90,15 @@ fn credit_bounds_what_is_on_its_way_and_a_snapshot_repeats_only_that() {
     let mut cluster = Cluster::new();
     cluster.declare("jobs", table!());
     let worker = cluster.consume("jobs", 0);
-    cluster.enqueue("jobs", backlog());
+    let body = " ".repeat(CREDIT_BYTES as usize / 20);
+    cluster.enqueue("jobs", (0..30).map(|_| to("jobs", &body)));
     let written = cluster.deliveries(worker);
     let [.., before_last, last] = &written[..] else { panic!("too few deliveries") };
     assert!(before_last.mark.bytes < CREDIT_BYTES && last.mark.bytes >= CREDIT_BYTES);
 
     cluster.tell(worker.queue, QueueCommand::Written(worker.id, last.mark));
     let skipped: Vec<_> = cluster.events(worker).into_iter().map(|event| (worker.id, event)).collect();
-    assert_eq!(written.len() + skipped.len(), backlog().len());
+    assert_eq!(written.len() + skipped.len(), 30);
     let replicas = &mut cluster.shards[usize::from(worker.queue.shard.0)];
     replicas.checkpoint(0);
     replicas.restart();
@@ -124,7 +125,7 @@ fn a_get_is_not_served_to_a_getter_whose_messages_are_still_going_back() {
     cluster.enqueue("jobs", backlog());
     let getter = hold_the_backlog(&mut cluster);
     cluster.release(getter, 40);
-    assert_eq!(cluster.tell(getter.queue, QueueCommand::Get(getter.id)), Some(Outcome::Empty));
+    assert_eq!(cluster.tell(getter.queue, QueueCommand::Get(getter.id)), Some(Outcome::Busy));
     assert!(cluster.ready("jobs") == backlog());
 }
 

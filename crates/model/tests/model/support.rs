@@ -44,7 +44,7 @@ impl Storage for Memory {
         self.0.borrow().get(key).cloned()
     }
 
-    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], Bytes) -> bool) {
-        self.0.borrow().range(from.to_vec()..to.to_vec()).all(|(key, value)| visit(key, value.clone()));
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
+        self.0.borrow().range(from.to_vec()..to.to_vec()).all(|(key, value)| visit(key, value));
     }
 }

@@ -11,14 +11,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
-use rocksdb::{DB, DBRawIterator, ReadOptions, WriteOptions};
+use rocksdb::{DB, DBRawIterator, ReadOptions, WriteBatch};
 
 use self::record::{IDENTITY_KEY, entry_bound, purged_key, take_bytes, vote_key};
 pub use self::record::{Kind, Record};
 use self::tail::{Found, Tail};
 use self::writer::{Edit, LogWrite};
 use crate::GroupKey;
-use crate::directory::Database;
+use crate::database::Database;
 use crate::error::OrStop;
 use crate::worker::{Callback, Worker};
 
@@ -42,9 +42,9 @@ impl LogDatabase {
     }
 
     pub fn set_identity(&self, identity: &[u8]) {
-        let mut options = WriteOptions::default();
-        options.set_sync(true);
-        self.writer.db.put_opt(IDENTITY_KEY, identity, &options).or_stop("write its identity");
+        let mut batch = WriteBatch::default();
+        batch.put(IDENTITY_KEY, identity);
+        self.writer.db.write_synced(batch, "write its identity");
     }
 
     pub fn open(&self, group: GroupKey) -> Log {

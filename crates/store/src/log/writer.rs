@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use rocksdb::{DB, WriteBatch, WriteOptions};
+use rocksdb::WriteBatch;
 
 use super::record::{Record, entry_bound, purged_key, vote_key};
 use crate::GroupKey;
+use crate::database::Database;
 use crate::error::OrStop;
 use crate::worker::{Callback, Job};
 
@@ -57,20 +58,22 @@ impl Job for LogWrite {
         matches!(self.edit, Edit::Purge { .. })
     }
 
-    fn run_all(db: &DB, writes: Vec<Self>) {
+    fn run_all(db: &Database, writes: Vec<Self>) {
         let mut unwritten_bytes: usize = writes.iter().map(Self::weight).sum();
         let mut writes = writes.into_iter().peekable();
         while writes.peek().is_some() {
-            let mut batch = WriteBatch::with_capacity_bytes(unwritten_bytes.min(BATCH_BYTES));
+            let mut batch = WriteBatch::with_capacity_bytes(unwritten_bytes.min(BATCH_BYTES) + 256);
             let mut waiting = Vec::new();
             while let Some(write) = writes.next_if(|_| batch.size_in_bytes() < BATCH_BYTES) {
                 write.add_to(&mut batch);
                 unwritten_bytes -= write.weight();
                 waiting.extend(write.on_durable);
             }
-            let mut options = WriteOptions::default();
-            options.set_sync(!waiting.is_empty());
-            db.write_opt(batch, &options).or_stop("write its log");
+            if waiting.is_empty() {
+                db.write(batch).or_stop("write its log");
+            } else {
+                db.write_synced(batch, "write its log");
+            }
             waiting.into_iter().for_each(|on_durable| on_durable());
         }
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use bytes::Bytes;
-use leveret_model::storage::Storage;
+use leveret_kv::Storage;
 use parking_lot::{Condvar, Mutex};
 use rocksdb::{DB, ReadOptions};
 
@@ -53,7 +53,7 @@ impl Storage for State {
         value.map(|value| Bytes::copy_from_slice(&value))
     }
 
-    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], Bytes) -> bool) {
+    fn scan(&self, from: &[u8], to: &[u8], visit: &mut dyn FnMut(&[u8], &[u8]) -> bool) {
         if from >= to {
             return;
         }
@@ -62,7 +62,7 @@ impl Storage for State {
         let mut pairs = self.settled_db().raw_iterator_opt(options);
         pairs.seek_to_first();
         while let Some((key, value)) = pairs.item()
-            && visit(&key[Prefix::BYTES..], Bytes::copy_from_slice(value))
+            && visit(&key[Prefix::BYTES..], value)
         {
             pairs.next();
         }

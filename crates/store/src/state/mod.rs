@@ -10,16 +10,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use leveret_model::storage::Change;
+use leveret_kv::Change;
 use parking_lot::Mutex;
-use rocksdb::{DB, ReadOptions, Snapshot};
+use rocksdb::{ReadOptions, Snapshot, WriteBatch};
 
 pub use self::generation::State;
 use self::keys::{Prefix, head_key};
 pub use self::transfer::{Export, Pair, Staged};
 use self::writer::StateWrite;
 use crate::GroupKey;
-use crate::directory::Database;
+use crate::database::Database;
 use crate::error::OrStop;
 use crate::worker::Worker;
 
@@ -133,6 +133,6 @@ fn read_head(snapshot: &Snapshot, group: GroupKey) -> Option<(Prefix, Vec<u8>)> 
     Some(Prefix::from_head(group, &head).or_stop("read its state"))
 }
 
-fn sync(db: &DB) {
-    db.flush_wal(true).or_stop("sync a checkpoint");
+fn sync(db: &Database) {
+    db.write_synced(WriteBatch::default(), "sync a checkpoint");
 }

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 
-use leveret_model::storage::Change;
-use rocksdb::{DB, WriteBatch};
+use leveret_kv::Change;
+use rocksdb::WriteBatch;
 
 use super::generation::{QueuedWrite, State};
 use super::keys::{Prefix, head_key};
 use super::{Checkpoints, sync};
+use crate::database::Database;
 use crate::error::OrStop;
 use crate::worker::{Callback, Job};
 
@@ -38,13 +39,13 @@ impl Job for StateWrite {
         }
     }
 
-    fn run_all(db: &DB, writes: Vec<Self>) {
+    fn run_all(db: &Database, writes: Vec<Self>) {
         writes.into_iter().for_each(|write| write.run(db));
     }
 }
 
 impl StateWrite {
-    fn run(self, db: &DB) {
+    fn run(self, db: &Database) {
         match self {
             Self::Checkpoint { write, position, changes, on_written } => {
                 let State(generation) = &write.0;

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use leveret_model::storage::{Change, Storage};
+use leveret_kv::{Change, Storage};
 use leveret_store::{Checkpoints, State, Store};
 use tempfile::TempDir;
 
@@ -20,7 +20,7 @@ fn write(group: &Checkpoints, position: &str, changes: Vec<Change>) {
 fn values(state: &State) -> Vec<Bytes> {
     let mut values = Vec::new();
     state.scan(&[], &[0xff], &mut |_, value| {
-        values.push(value);
+        values.push(Bytes::copy_from_slice(value));
         true
     });
     values

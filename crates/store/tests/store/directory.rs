@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use leveret_store::{OpenError, Store};
 use tempfile::TempDir;
@@ -53,10 +53,29 @@ fn a_flipped_bit_in_the_log_is_reported_not_skipped() {
     assert!(matches!(Store::open(directory.path()), Err(OpenError::Unreadable { .. })));
 }
 
-#[test]
-fn a_torn_last_write_costs_only_itself() {
-    let (directory, wal) = ten_entries();
-    let bytes = fs::read(&wal).unwrap();
+fn cut_short(wal: &Path) {
+    let bytes = fs::read(wal).unwrap();
     fs::write(wal, &bytes[..bytes.len() - 500]).unwrap();
-    assert_eq!(read_all(&Store::open(directory.path()).unwrap().log(0)).len(), 9);
+}
+
+#[test]
+fn a_write_that_was_torn_before_its_sync_costs_only_itself() {
+    let (directory, _) = ten_entries();
+    let count = directory.path().join("log/SYNCS");
+    let before = fs::read(&count).unwrap();
+    wait(|done| Store::open(directory.path()).unwrap().log(0).append(vec![record(10, 1, 1000)], done));
+    cut_short(files(&directory.path().join("log"), "log").iter().max().unwrap());
+    fs::write(count, before).unwrap();
+    assert_eq!(read_all(&Store::open(directory.path()).unwrap().log(0)).len(), 10);
+}
+
+#[test]
+fn a_log_that_has_lost_a_synced_write_is_refused_and_left_as_it_is() {
+    let (directory, wal) = ten_entries();
+    let whole = fs::read(&wal).unwrap();
+    cut_short(&wal);
+    let refusal = Store::open(directory.path()).err().unwrap().to_string();
+    assert!(refusal.contains("the last 1 of its 10 synced writes are lost"), "{refusal}");
+    fs::write(wal, whole).unwrap();
+    assert_eq!(read_all(&Store::open(directory.path()).unwrap().log(0)).len(), 10);
 }

@@ -36,11 +36,12 @@ impl Cluster {
         let parcels: Vec<_> = self.shard(source).parcels(lane, 0).take(most).collect();
         let last = parcels.last().unwrap().0;
         let accept = Command::Accept { source, queue: lane.queue, parcels };
-        let next = match self.ask(lane.shard, accept.clone()) {
-            Some(Outcome::Accepted { next }) => next,
-            _ => self.shard(source).next_parcel(),
+        let word = match self.ask(lane.shard, accept.clone()) {
+            Some(Outcome::Accepted { next }) => Command::Delivered { lane, next, full: next <= last },
+            Some(Outcome::Gone { next }) => Command::Stranded { lane, next },
+            other => panic!("an offer came to {other:?}"),
         };
-        (accept, Command::Delivered { lane, next, full: next <= last })
+        (accept, word)
     }
 
     /// Returns whether it got anything done.
