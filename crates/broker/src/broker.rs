@@ -66,6 +66,7 @@ impl Broker {
             observations: Default::default(),
             arbiters,
             next_arbiter: 0.into(),
+            next_shard: 0.into(),
             last_number: 0.into(),
         });
 

@@ -39,6 +39,7 @@ pub(crate) struct Node {
     pub observations: Observations,
     pub arbiters: Vec<ArbiterHandle>,
     pub next_arbiter: AtomicUsize,
+    pub next_shard: AtomicUsize,
     pub last_number: AtomicU64,
 }
 
@@ -58,6 +59,16 @@ impl Node {
 
     pub fn shard_count(&self) -> u16 {
         self.shards.len() as u16
+    }
+
+    /// A shard for a new queue: each in turn of those that this node leads. Whoever declares a queue tends to use it,
+    /// and a command to a leader elsewhere crosses the network once more.
+    pub fn near_shard(&self) -> Option<ShardId> {
+        let is_near =
+            |shard: &&ShardHandle| shard.group.leadership().borrow().leader == Some(self.cluster.node());
+        let near: Vec<_> = self.shards.iter().filter(is_near).collect();
+        let turn = self.next_shard.fetch_add(1, Ordering::Relaxed).checked_rem(near.len())?;
+        Some(near[turn].id)
     }
 
     pub fn serving_run(&self) -> Option<RunId> {

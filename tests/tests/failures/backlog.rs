@@ -1,4 +1,4 @@
-//! A queue with more in it than a shard keeps in its log, and short queues on the other shards.
+//! A queue with more in it than a shard keeps in its log, and short queues on other shards.
 
 use std::ops::Range;
 

@@ -10,13 +10,14 @@ use crate::timers::Timers;
 
 const LONGEST_PAUSE: Duration = millis(1_500);
 
-/// Queues declared in a row go to the eight shards in turn.
-const PROBE_QUEUES: usize = 16;
+/// A node deals its new queues out in turn to the shards that it leads, which are eight at most.
+const PROBE_QUEUES: usize = 3 * 8;
 
 /// Makes the exchange `probe`, whose confirms need every shard.
-async fn declare_probe(client: &Client) {
-    client.exchange("probe", "fanout").await;
-    for number in 0..PROBE_QUEUES {
+async fn declare_probe(cluster: &Cluster) {
+    let clients = [cluster[0].client().await, cluster[1].client().await, cluster[2].client().await];
+    clients[0].exchange("probe", "fanout").await;
+    for (number, client) in (0..PROBE_QUEUES).zip(clients.iter().cycle()) {
         let queue = format!("probe-{number}");
         client.queue_with(&queue, table! { "x-max-length": 1 }).await;
         client.bind(&queue, "probe", "").await;
@@ -41,7 +42,7 @@ async fn killing_each_node_in_turn_loses_repeats_and_hastens_nothing() {
     let cluster = Cluster::running().await;
     let admin = cluster[0].client().await;
     Timers::declare(&admin).await;
-    declare_probe(&admin).await;
+    declare_probe(&cluster).await;
 
     for index in 0..3 {
         let (victim, [first, second]) = cluster.split(index);
@@ -83,7 +84,7 @@ async fn killing_all_three_loses_repeats_and_hastens_nothing() {
     let cluster = Cluster::running().await;
     let (publisher, watcher) = (cluster[0].client().await, cluster[1].client().await);
     Timers::declare(&publisher).await;
-    declare_probe(&publisher).await;
+    declare_probe(&cluster).await;
     let mut watched = watcher.consume("due").await;
     let mut timers = Timers::set(&publisher).await;
 

@@ -52,6 +52,7 @@ impl Session {
                 name: name.clone(),
                 options: options.clone(),
                 by: Some(self.id()),
+                shard: self.node().near_shard(),
             };
             self.node().change_here(self.run(), CatalogCommand::In(self.vhost().clone(), declare)).await?;
             match self.touch_declared(&name).await {

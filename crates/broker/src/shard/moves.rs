@@ -48,7 +48,8 @@ impl Node {
             return Ok(queue);
         }
         let options = QueueOptions { durable: true, ..QueueOptions::default() };
-        let declare = VhostCommand::DeclareQueue { name: PARKED_QUEUE.into(), options, by: None };
+        let declare =
+            VhostCommand::DeclareQueue { name: PARKED_QUEUE.into(), options, by: None, shard: None };
         self.change_here(run, CatalogCommand::In(vhost.clone(), declare)).await?;
         find()
     }

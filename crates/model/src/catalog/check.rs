@@ -47,7 +47,7 @@ impl Vhost {
             VhostCommand::DeleteExchange { name, if_unused } => {
                 self.check_exchange_deletion(name, *if_unused)
             }
-            VhostCommand::DeclareQueue { name, options, by } => self.check_queue(name, options, *by),
+            VhostCommand::DeclareQueue { name, options, by, .. } => self.check_queue(name, options, *by),
             VhostCommand::ForgetQueue { name, id } => {
                 Ok(self.queues.get(name).is_some_and(|queue| queue.address.id == *id))
             }

@@ -58,6 +58,8 @@ pub enum VhostCommand {
         name: Name,
         options: QueueOptions,
         by: Option<ConnectionId>,
+        /// Without one, the shards take turns.
+        shard: Option<ShardId>,
     },
     /// The queue's shard has ended it.
     ForgetQueue {

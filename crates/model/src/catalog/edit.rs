@@ -29,7 +29,9 @@ impl Edit<'_> {
                 let sources = self.remove_exchange(&name, false);
                 self.auto_delete(sources);
             }
-            VhostCommand::DeclareQueue { name, options, by } => self.create_queue(name, options, by)?,
+            VhostCommand::DeclareQueue { name, options, by, shard } => {
+                self.create_queue(name, options, by, shard)?
+            }
             VhostCommand::ForgetQueue { name, .. } => self.delete_queue(&name),
             VhostCommand::Bind { binding, .. } => self.bind(Arc::new(binding)),
             VhostCommand::Unbind { binding, .. } => {
@@ -85,13 +87,15 @@ impl Edit<'_> {
         name: Name,
         options: QueueOptions,
         by: Option<ConnectionId>,
+        shard: Option<ShardId>,
     ) -> Result<(), Error> {
         let vhost = self.vhost.name.clone();
         let queue_type =
             options.check(&Resource::queue(&vhost, &name), self.vhost.options.default_queue_type)?;
         self.ids.queue += 1;
         let id = QueueId(self.ids.queue);
-        let shard = ShardId((id.0 % u64::from(self.feeds.shards())) as u16);
+        let shard =
+            ShardId((shard.map_or(id.0, |shard| shard.0.into()) % u64::from(self.feeds.shards())) as u16);
         let (address, owner) = (QueueAddress { shard, id }, by.filter(|_| options.exclusive));
         let queue = QueueRecord { address, queue_type, options, owner, inbound: Default::default() };
         let settings = Box::new(queue.settings(&name, &self.vhost.policies));

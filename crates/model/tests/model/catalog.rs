@@ -45,7 +45,7 @@ fn vhost_command(random: &mut StdRng, catalog: &Catalog) -> VhostCommand {
         3 => VhostCommand::DeleteExchange { name: subject, if_unused: is_odd },
         4..7 => {
             let options = QueueOptions { exclusive: is_odd, arguments, ..QueueOptions::default() };
-            VhostCommand::DeclareQueue { name: subject, options, by }
+            VhostCommand::DeclareQueue { name: subject, options, by, shard: None }
         }
         7 => {
             let queue = catalog.vhosts.values().find_map(|vhost| vhost.queues.get(&subject));

@@ -45,7 +45,7 @@ impl Planner<'_> {
         } else if options.arguments.get(QUEUE_TYPE) == Some(&"stream".into()) {
             self.leave_out(vhost, ResourceKind::Queue, name, "streams are not supported");
         } else {
-            let command = VhostCommand::DeclareQueue { name: name.clone(), options, by: None };
+            let command = VhostCommand::DeclareQueue { name: name.clone(), options, by: None, shard: None };
             self.declare(vhost, ResourceKind::Queue, &name, command);
         }
         Ok(())

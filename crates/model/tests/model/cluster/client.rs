@@ -28,7 +28,7 @@ pub fn named(id: &str) -> Named {
 impl Cluster {
     pub fn try_declare(&mut self, name: &str, arguments: FieldTable) -> Result<(), Error> {
         let options = QueueOptions { durable: true, arguments, ..QueueOptions::default() };
-        self.change(VhostCommand::DeclareQueue { name: name.into(), options, by: None })
+        self.change(VhostCommand::DeclareQueue { name: name.into(), options, by: None, shard: None })
     }
 
     pub fn declare(&mut self, name: &str, arguments: FieldTable) {
