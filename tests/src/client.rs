@@ -62,6 +62,17 @@ impl Client {
         Self::open(self.connection.clone()).await.unwrap()
     }
 
+    /// Another channel on this connection, after `tx.select`.
+    pub async fn transactional(&self) -> Self {
+        let channel = self.plain_sibling().await;
+        soon("tx.select-ok", channel.tx_select()).await.unwrap();
+        channel
+    }
+
+    pub async fn commit(&self) {
+        soon("tx.commit-ok", self.tx_commit()).await.unwrap();
+    }
+
     async fn open(connection: Arc<Connection>) -> Result<Self> {
         let channel = soon("channel.open-ok", connection.create_channel()).await?;
         Ok(Self { connection, channel })
@@ -237,6 +248,14 @@ impl Client {
         let Message { body, properties, options } = message.into();
         let publish = self.basic_publish(exchange.into(), key.into(), options, &body, properties);
         soon("room to publish", publish).await.unwrap()
+    }
+
+    /// Cancels a held message. False: the cancel was returned, since nothing had that id.
+    pub async fn unschedule(&self, id: &str) -> bool {
+        match self.try_publish("leveret.cancel", id, Message::default().mandatory()).await.unwrap() {
+            Confirmation::Ack(returned) => returned.is_none(),
+            other => panic!("cancelling {id:?} got {other:?}"),
+        }
     }
 
     /// `basic.get`, to be acknowledged.

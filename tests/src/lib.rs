@@ -3,6 +3,7 @@
 //! It knows the broker only as a user does, by its command line, AMQP and HTTP. Its helpers panic on
 //! anything unexpected, so that a test is left with its story; those named `try_` return the refusal.
 
+pub mod api;
 mod binary;
 mod client;
 mod cluster;
@@ -24,9 +25,11 @@ pub use cluster::Cluster;
 pub use inbox::{Inbox, Received};
 pub use message::{Message, message, numbered};
 pub use node::Node;
+pub use ports::Port;
 pub use python::python;
 pub use raw::{Close, Raw};
+pub use sandbox::Sandbox;
 pub use serde_json::json;
 pub use table::table_from_json;
 pub use vhost::{Vhost, setup};
-pub use wait::{PATIENCE, eventually, millis, soon};
+pub use wait::{PATIENCE, epoch_millis, eventually, millis, soon};

@@ -43,6 +43,15 @@ impl Message {
         self.headers(table! { "x-delay": millis })
     }
 
+    /// Held under this id until `due`, in milliseconds since the epoch.
+    pub fn scheduled(self, id: &str, due: u64) -> Self {
+        self.headers(table! { "x-deliver-at": due, "x-schedule-id": id })
+    }
+
+    pub fn deduplicated_by(self, key: &str) -> Self {
+        self.headers(table! { "x-deduplication-header": key })
+    }
+
     pub fn mandatory(mut self) -> Self {
         self.options.mandatory = true;
         self

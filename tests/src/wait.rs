@@ -1,6 +1,6 @@
 //! Waiting for conditions, with time-outs that only a broken broker reaches.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::time::{sleep, timeout};
 
@@ -8,6 +8,11 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 
 pub const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+/// The time as `x-deliver-at` counts it.
+pub fn epoch_millis() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
 }
 
 pub async fn soon<T>(what: &str, future: impl Future<Output = T>) -> T {

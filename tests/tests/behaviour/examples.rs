@@ -14,17 +14,12 @@ async fn output_of(example: &str, vhost: &Vhost) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn an_unpaid_order_closes_and_a_paid_one_stays() {
+async fn an_unpaid_order_closes_and_a_paid_one_cancels_its_time_out() {
     let vhost = Vhost::create().await;
     let began = Instant::now();
-    let mut lines = output_of("unpaid_order.py", &vhost).await;
-    // Timers that fall due together may leave in either order.
-    lines.sort();
-    assert_eq!(
-        lines,
-        ["order-1 placed", "order-1 was paid: kept", "order-2 is unpaid: closed", "order-2 placed"]
-    );
+    assert_eq!(output_of("unpaid_order.py", &vhost).await, ["order-2 is unpaid: closed"]);
     assert!(began.elapsed() >= millis(2_000));
+    vhost.client(1).await.consume("unpaid").await.assert_quiet().await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! What has nowhere to go is kept in `leveret.parked`.
 
-use lapin::options::ExchangeDeclareOptions;
+use lapin::options::{BasicNackOptions, ExchangeDeclareOptions};
 use leveret_tests::*;
 
 /// The queue that the message came from, and the exchange and routing key that it was bound for.
@@ -104,4 +104,41 @@ async fn the_messages_of_a_delayed_exchange_that_deletes_itself_are_parked() {
     consumer.delete_queue("due").await;
 
     assert_eq!(journey(&consumer.parked("exchange_auto_deleted").await), json!([null, "timers", "key"]));
+}
+
+#[tokio::test]
+async fn a_dead_letter_that_waits_for_a_full_queue_is_parked_when_that_is_deleted() {
+    let (_vhost, publisher, consumer) = setup().await;
+    consumer.queue_with("full", table! { "x-max-length": 1, "x-overflow": "reject-publish" }).await;
+    consumer.bind("full", "amq.fanout", "").await;
+    publisher.queue_with("jobs", table! { "x-dead-letter-exchange": "amq.fanout" }).await;
+    publisher.publish_all("", "jobs", ["arrived", "waiting"]).await;
+    for _ in 0..2 {
+        publisher.get("jobs").await.unwrap();
+    }
+    // One nack, so that both are routed by the time that the first arrives.
+    publisher.basic_nack(0, BasicNackOptions { multiple: true, requeue: false }).await.unwrap();
+    consumer.await_depth("full", 1).await;
+
+    consumer.delete_queue("full").await;
+
+    assert_eq!(consumer.parked("no_queue").await.text(), "waiting");
+}
+
+#[tokio::test]
+async fn only_a_policy_that_names_the_parking_queue_removes_parked_messages() {
+    let (_vhost, client, api) = api::start().await;
+    let keep_none = async |name: &str, pattern: &str| {
+        let policy = json!({ "pattern": pattern, "definition": { "max-length": 0 } });
+        api.expect(201, "PUT", &format!("policies/@/{name}"), policy).await;
+    };
+    client.queue_with("jobs", table! { "x-dead-letter-exchange": "missing" }).await;
+    keep_none("everything", ".*").await;
+    client.publish_all("", "jobs", ["first", "second"]).await;
+    eventually("the parking queue", async || client.has_queue("leveret.parked").await).await;
+    client.await_depth("leveret.parked", 2).await;
+
+    keep_none("parking", "parked$").await;
+
+    client.await_depth("leveret.parked", 0).await;
 }

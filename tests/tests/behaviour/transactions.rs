@@ -1,21 +1,11 @@
 use leveret_tests::*;
 
-async fn transactional(client: &Client) -> Client {
-    let channel = client.plain_sibling().await;
-    soon("tx.select-ok", channel.tx_select()).await.unwrap();
-    channel
-}
-
-async fn commit(channel: &Client) {
-    soon("tx.commit-ok", channel.tx_commit()).await.unwrap();
-}
-
 #[tokio::test]
 async fn publishes_appear_in_order_on_commit_and_never_after_a_rollback() {
     let (_vhost, publisher, consumer) = setup().await;
     consumer.queue("orders").await;
     let mut orders = consumer.consume("orders").await;
-    let tx = transactional(&publisher).await;
+    let tx = publisher.transactional().await;
 
     tx.send("", "orders", "abandoned").await;
     tx.tx_rollback().await.unwrap();
@@ -24,7 +14,7 @@ async fn publishes_appear_in_order_on_commit_and_never_after_a_rollback() {
     }
     orders.assert_quiet().await;
 
-    commit(&tx).await;
+    tx.commit().await;
     assert_eq!(orders.take(20).await, numbered(0..20));
 }
 
@@ -35,12 +25,12 @@ async fn a_commit_moves_a_message_from_one_queue_to_others() {
         publisher.queue(queue).await;
     }
     publisher.publish("", "in", "raw").await;
-    let tx = transactional(&worker).await;
+    let tx = worker.transactional().await;
 
     tx.get("in").await.unwrap().ack().await;
     tx.send("", "out", "cooked").await;
     tx.send("", "audit", "done").await;
-    commit(&tx).await;
+    tx.commit().await;
 
     assert_eq!(tx.depth("out").await, 1);
     tx.close_channel().await;
@@ -53,11 +43,11 @@ async fn an_ack_that_was_rolled_back_or_never_committed_does_not_count() {
     let (_vhost, publisher, worker) = setup().await;
     publisher.queue("jobs").await;
     publisher.publish_all("", "jobs", ["rolled back", "uncommitted"]).await;
-    let tx = transactional(&worker).await;
+    let tx = worker.transactional().await;
 
     tx.get("jobs").await.unwrap().ack().await;
     tx.tx_rollback().await.unwrap();
-    commit(&tx).await;
+    tx.commit().await;
     tx.get("jobs").await.unwrap().ack().await;
     assert_eq!(tx.depth("jobs").await, 0);
     tx.close_channel().await;
@@ -69,7 +59,7 @@ async fn an_ack_that_was_rolled_back_or_never_committed_does_not_count() {
 async fn a_channel_has_confirms_or_transactions_but_not_both() {
     let (_vhost, confirming, other) = setup().await;
     assert_refused(confirming.tx_select().await, 406, "confirm");
-    assert_refused(transactional(&other).await.confirm_select(Default::default()).await, 406, "tx");
+    assert_refused(other.transactional().await.confirm_select(Default::default()).await, 406, "tx");
 }
 
 #[tokio::test]
@@ -83,11 +73,11 @@ async fn commit_and_rollback_need_a_transaction() {
 async fn a_message_committed_to_a_full_queue_waits_for_room() {
     let (_vhost, client, consumer) = setup().await;
     client.queue_with("full", table! { "x-max-length": 1, "x-overflow": "reject-publish" }).await;
-    let channel = transactional(&client).await;
+    let channel = client.transactional().await;
     for body in ["first", "second"] {
         channel.send("", "full", body).await;
     }
-    commit(&channel).await;
+    channel.commit().await;
 
     assert_eq!(client.depth("full").await, 1);
     assert_eq!(consumer.consume("full").await.take(2).await, ["first", "second"]);
@@ -98,7 +88,7 @@ async fn a_commit_fails_whole_if_an_exchange_has_gone_since_the_publish() {
     let (_vhost, client, other) = setup().await;
     client.queue("orders").await;
     client.exchange("doomed", "fanout").await;
-    let tx = transactional(&client).await;
+    let tx = client.transactional().await;
     tx.send("", "orders", "tea").await;
     tx.send("doomed", "", "cake").await;
     assert_eq!(tx.depth("orders").await, 0);

@@ -5,10 +5,15 @@
 mod backlog;
 mod catch_up;
 mod chaos;
+mod dead_letters;
+mod deduplication;
 mod failover;
+mod hand_over;
+mod leaders;
 mod majority;
 mod management;
 mod migration;
 mod restart;
+mod schedule;
 mod starting;
 mod timers;

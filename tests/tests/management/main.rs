@@ -3,7 +3,6 @@
 //! The tests share three nodes. Each has a virtual host of its own, and users named after that.
 
 mod access;
-mod api;
 mod definitions;
 mod listing;
 mod messages;
@@ -11,3 +10,5 @@ mod objects;
 mod policies;
 mod scheduled;
 mod users;
+
+use leveret_tests::api;

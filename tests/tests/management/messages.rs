@@ -69,9 +69,7 @@ async fn a_redrive_sends_dead_letters_back_to_where_each_died() {
     assert_eq!(column(&api.walk("queues/@/dead/messages?origin=mail").await, "reason"), ["rejected"]);
 
     for (request, moved) in [(json!({ "origin": "mail" }), 1), (json!({}), 2)] {
-        assert!([200, 202].contains(&api.send("POST", path, request).await.status));
-        eventually("the redrive to end", async || api.get(path).await["done"] == true).await;
-        assert_eq!(api.get(path).await["moved"], moved);
+        assert_eq!(api.redrive("dead", request).await["moved"], moved);
     }
 
     for queue in ["orders", "mail", "bills"] {

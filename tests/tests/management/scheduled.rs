@@ -1,15 +1,13 @@
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use leveret_tests::*;
 
 use crate::api::*;
 
 fn in_an_hour() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64 + 3_600_000
+    epoch_millis() + 3_600_000
 }
 
 fn held(id: &str, due: u64) -> Message {
-    message(id).headers(table! { "x-deliver-at": due, "x-schedule-id": id })
+    message(id).scheduled(id, due)
 }
 
 #[tokio::test]

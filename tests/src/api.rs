@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use leveret_tests::*;
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use crate::{Client, Node, PATIENCE, Vhost, eventually};
 
 pub const NO_BODY: Value = Value::Null;
 pub const PASSWORD: &str = "secret";
@@ -98,6 +99,15 @@ impl Api {
             }
         };
         tokio::task::spawn_blocking(send).await.unwrap()
+    }
+
+    /// Starts a redrive, and returns its progress once it is done.
+    pub async fn redrive(&self, queue: &str, request: Value) -> Value {
+        let path = format!("queues/@/{queue}/redrive");
+        let answer = self.send("POST", &path, request).await;
+        assert!([200, 202].contains(&answer.status), "{answer:?}");
+        eventually("the redrive to end", async || self.get(&path).await["done"] == true).await;
+        self.get(&path).await
     }
 
     /// The items of every page of a list that has a cursor. The path ends in a query.
