@@ -8,14 +8,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmark import BenchError, rabbitmq
+from benchmark import BenchError, held, rabbitmq
 from benchmark.compare import compare
 from benchmark.options import Options
 from benchmark.rows import TABLE, WIDE
 from benchmark.scale import SCENARIOS, run_scenarios
 
 ROOT = Path(__file__).resolve().parents[2]
-SETS = {"table": [row.key for row in TABLE], "wide": [row.key for row in WIDE], "scale": list(SCENARIOS)}
+SETS = {
+    "table": [row.key for row in TABLE],
+    "wide": [row.key for row in WIDE],
+    "scale": list(SCENARIOS),
+    "held": list(held.STORES),
+}
 
 
 def main() -> None:
@@ -71,3 +76,5 @@ def _run(keys: set[str], options: Options) -> None:
             compare(chosen, options)
     if scenarios := [key for key in SCENARIOS if key in keys]:
         run_scenarios(scenarios, options)
+    if stores := [key for key in held.STORES if key in keys]:
+        held.compare_sizes(stores, options)

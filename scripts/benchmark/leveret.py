@@ -1,13 +1,17 @@
 """Leveret with default settings."""
 
+import base64
 import contextlib
 import http.client
+import json
 import os
 import secrets
 import time
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+from benchmark import BenchError
 from benchmark.cluster import Cluster
 from benchmark.process import free_port
 
@@ -31,6 +35,18 @@ class Leveret(Cluster):
 
     def queue_arguments(self, dead_letters: bool) -> dict[str, str]:
         return {}
+
+    def api(self, method: str, path: str, body: object = None) -> dict[str, Any]:
+        """Asks the first node's HTTP API, and returns the answer's JSON."""
+        login = {"Authorization": f"Basic {base64.b64encode(b'guest:guest').decode()}"}
+        connection = http.client.HTTPConnection("127.0.0.1", self._http_ports[0], timeout=60)
+        with contextlib.closing(connection):
+            connection.request(method, f"/api/{path}", None if body is None else json.dumps(body), login)
+            answer = connection.getresponse()
+            text = answer.read().decode()
+        if answer.status >= 300:
+            raise BenchError(f"{method} {path} answered {answer.status}: {text}")
+        return dict(json.loads(text or "{}"))
 
     def restart(self, node: int) -> float:
         """Kills a node, and returns the seconds from its next start until it is ready."""

@@ -1,10 +1,13 @@
 //! The command line.
 
-use std::{ops::RangeInclusive, time::Duration};
+use std::{
+    ops::{Range, RangeInclusive},
+    time::Duration,
+};
 
 use amq_protocol::types::{AMQPValue, ShortString};
 use anyhow::{Context, Result, ensure};
-use clap::{ValueEnum, value_parser};
+use clap::{ArgGroup, ValueEnum, value_parser};
 
 use crate::message::Stamp;
 
@@ -12,6 +15,7 @@ use crate::message::Stamp;
 const MAX_WAIT_MS: u64 = 100 * 365 * 24 * 3_600_000;
 
 #[derive(Clone, clap::Args)]
+#[command(group(ArgGroup::new("id_use").args(["id_header", "cancel"]).requires("ids")))]
 pub struct Args {
     /// Broker to connect to; connections take turns over a comma-separated list
     #[arg(long, default_value = "amqp://127.0.0.1:5672", value_delimiter = ',')]
@@ -75,6 +79,18 @@ pub struct Args {
     /// Send to queues with this TTL, and consume their dead letters
     #[arg(long, value_name = "MS", conflicts_with = "delay", help_heading = "Publishing")]
     pub(crate) ttl: Option<u32>,
+    /// Give each message an id from FIRST up to END, in a scattered order that uses all before it repeats one
+    #[arg(long, value_parser = ids, value_name = "FIRST..END", requires = "id_use", help_heading = "Publishing")]
+    pub(crate) ids: Option<Range<u64>>,
+    /// Runs with the same seed use the ids in the same order [default: random]
+    #[arg(long, requires = "ids", help_heading = "Publishing")]
+    pub(crate) seed: Option<u64>,
+    /// The header for the id, such as x-schedule-id or x-deduplication-header
+    #[arg(long, value_parser = header, value_name = "NAME", help_heading = "Publishing")]
+    pub(crate) id_header: Option<ShortString>,
+    /// Cancel the held messages with the ids, through the exchange leveret.cancel
+    #[arg(long, help_heading = "Publishing")]
+    pub(crate) cancel: bool,
 
     /// Consuming connections; 0 only publishes
     #[arg(long, default_value_t = 1, help_heading = "Consuming")]
@@ -143,6 +159,11 @@ impl Args {
             ensure!(self.backlog == 0 || self.count.is_none(), "--publishers 0 takes --backlog or --count");
         }
         ensure!(self.consumers > 0 || self.name.is_some(), "--consumers 0 leaves queues behind: give --name");
+        if self.ids.is_some() {
+            // A repeated or cancelled id is not delivered, and would count as lost.
+            ensure!(self.consumers == 0, "--ids needs --consumers 0");
+            ensure!(self.publishers == 1 && self.backlog == 0, "--ids needs one publisher and no --backlog");
+        }
         Ok(())
     }
 
@@ -173,6 +194,17 @@ fn delay(text: &str) -> Result<RangeInclusive<u64>> {
     ensure!(!range.is_empty(), "the range ends before it starts");
     ensure!(*range.end() <= MAX_WAIT_MS, "that is more than a century");
     Ok(range)
+}
+
+fn ids(text: &str) -> Result<Range<u64>> {
+    let (first, end) = text.split_once("..").context("expected FIRST..END")?;
+    let range = first.parse()?..end.parse()?;
+    ensure!(!range.is_empty(), "the range has no ids");
+    Ok(range)
+}
+
+fn header(text: &str) -> Result<ShortString> {
+    Ok(ShortString::try_new(text)?)
 }
 
 fn argument(text: &str) -> Result<(ShortString, AMQPValue)> {
@@ -216,5 +248,8 @@ pub(crate) mod tests {
             assert!(parse(line).is_err(), "{line}");
         }
         assert!(parse("--size 16 --publishers 0 --backlog 5").is_ok());
+        for flags in ["--ids 0..9", "--cancel", "--ids 9..9 --cancel", "--ids 0..9 --cancel --publishers 2"] {
+            assert!(parse(&format!("--name n --consumers 0 {flags}")).is_err(), "{flags}");
+        }
     }
 }

@@ -10,6 +10,7 @@ mod clock;
 mod confirms;
 mod consumer;
 mod delivery;
+mod ids;
 mod ledger;
 mod message;
 mod messages;

@@ -14,6 +14,7 @@ use rand::{Rng, RngCore, SeedableRng, rngs::SmallRng};
 use crate::{
     client::{CHANNEL, Method, put_body, render},
     clock::{MILLISECOND, Nanos},
+    ids::{self, Ids},
     topology::Topology,
 };
 
@@ -49,12 +50,14 @@ pub struct Templates {
     noise: Vec<u8>,
     size: usize,
     wait_ms: Option<RangeInclusive<u64>>,
+    ids: Option<Ids>,
 }
 
 /// The `basic.publish` and header frames for one queue and priority.
 struct Head {
     frames: Vec<u8>,
     delay_at: Option<usize>,
+    id_at: Option<usize>,
 }
 
 impl Templates {
@@ -66,14 +69,21 @@ impl Templates {
         let size = args.size as usize;
         let mut noise = vec![0; NOISE + size];
         SmallRng::from_os_rng().fill_bytes(&mut noise);
-        Ok(Self { heads, noise, size, wait_ms: args.wait_ms() })
+        let ids = args.ids.clone().map(|range| Ids::new(range, args.seed.unwrap_or_else(rand::random)));
+        Ok(Self { heads, noise, size, wait_ms: args.wait_ms(), ids })
     }
 }
 
 impl Head {
     fn new(topology: Topology, queue: u32, priority: u8) -> Result<Self> {
         let args = topology.args;
-        let (publish, mut headers) = topology.address(queue);
+        let (mut publish, mut headers) = topology.address(queue);
+        if args.cancel {
+            (publish.exchange, publish.routing_key) = ("leveret.cancel".into(), ids::BLANK.into());
+        }
+        if let Some(name) = &args.id_header {
+            headers.insert(name.clone(), AMQPValue::LongString(ids::BLANK.into()));
+        }
         let mut properties =
             BasicProperties::default().with_delivery_mode(if args.transient { 1 } else { 2 });
         if args.max_priority.is_some() {
@@ -88,11 +98,12 @@ impl Head {
         let header = AMQPContentHeader { class_id: basic::CLASS_ID, body_size: args.size.into(), properties };
         let mut frames = render(&AMQPFrame::Method(CHANNEL, publish.into_class()))?;
         frames.extend(render(&AMQPFrame::Header(CHANNEL, header))?);
-        let delay_at = args.delay.as_ref().map(|_| {
-            let field = frames.windows(DELAY_FIELD.len()).rposition(|bytes| bytes == DELAY_FIELD);
-            Ok::<_, anyhow::Error>(field.context("x-delay was not encoded")? + DELAY_FIELD.len())
-        });
-        Ok(Self { delay_at: delay_at.transpose()?, frames })
+        let find = |mark: &[u8]| {
+            frames.windows(mark.len()).rposition(|bytes| bytes == mark).context("a field was not encoded")
+        };
+        let delay_at = args.delay.as_ref().map(|_| find(DELAY_FIELD)).transpose()?;
+        let id_at = args.ids.as_ref().map(|_| find(ids::BLANK.as_bytes())).transpose()?;
+        Ok(Self { delay_at: delay_at.map(|field| field + DELAY_FIELD.len()), id_at, frames })
     }
 }
 
@@ -102,20 +113,22 @@ pub struct Writer {
     frame_max: u32,
     head: usize,
     noise: usize,
+    ids: Option<Ids>,
     random: SmallRng,
 }
 
 impl Writer {
     pub fn new(templates: Arc<Templates>, frame_max: u32) -> Self {
         let mut random = SmallRng::from_os_rng();
-        Self { templates, frame_max, head: 0, noise: random.random_range(0..NOISE), random }
+        let ids = templates.ids.clone();
+        Self { templates, frame_max, head: 0, noise: random.random_range(0..NOISE), ids, random }
     }
 
     /// Appends a message. Its latency counts from `intended`, unless the broker is asked to hold it: that
     /// wait cannot start before `now`, and counting it from earlier would hide an early release.
     #[inline]
     pub fn put(&mut self, out: &mut BytesMut, id: u64, intended: Nanos, now: Nanos) {
-        let Templates { heads, noise, size, wait_ms } = &*self.templates;
+        let Templates { heads, noise, size, wait_ms, .. } = &*self.templates;
         let head = &heads[self.head];
         let wait_ms = wait_ms.clone().map(|range| self.random.random_range(range));
         let stamp = Stamp { id, due: wait_ms.map_or(intended, |wait_ms| now + wait_ms * MILLISECOND) };
@@ -127,6 +140,9 @@ impl Writer {
         message[head.frames.len() + FRAME_HEADER_SIZE..][..Stamp::SIZE].copy_from_slice(&stamp.to_bytes());
         if let Some((at, wait_ms)) = head.delay_at.zip(wait_ms) {
             message[at..][..8].copy_from_slice(&wait_ms.to_be_bytes());
+        }
+        if let Some((at, ids)) = head.id_at.zip(self.ids.as_mut()) {
+            ids.write_next(&mut message[at..]);
         }
 
         self.head = if self.head + 1 == heads.len() { 0 } else { self.head + 1 };
@@ -179,6 +195,13 @@ mod tests {
             let header = &properties.headers().as_ref().unwrap().inner()["x-delay"];
             assert_eq!(*header, AMQPValue::LongLongInt(delay_ms as i64));
         }
+    }
+
+    #[test]
+    fn an_id_goes_into_the_chosen_header() {
+        let (properties, _) = &write("--name n --consumers 0 --id-header key --ids 171..172", 1)[0];
+        let header = &properties.headers().as_ref().unwrap().inner()["key"];
+        assert_eq!(*header, AMQPValue::LongString("00000000000000ab".into()));
     }
 
     #[test]
