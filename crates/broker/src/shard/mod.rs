@@ -1,5 +1,6 @@
 //! Drives this node's replica of one shard: entries in, effects out, and on the leader, ticks and forwarding.
 
+mod audit;
 mod checkpoints;
 mod consumers;
 mod duties;
@@ -20,6 +21,7 @@ use leveret_model::shard::{Command, Effects, Outcome, Shard, ShardEntry};
 use leveret_model::time::Time;
 use tokio::sync::oneshot;
 
+use self::audit::Auditor;
 use self::checkpoints::Checkpoints;
 use self::consumers::LocalConsumers;
 use self::duties::Duties;
@@ -46,6 +48,7 @@ pub(crate) struct ShardActor {
     checkpoints: Checkpoints,
     duties: Duties,
     forwarder: Forwarder,
+    auditor: Auditor,
 }
 
 impl ShardActor {
@@ -56,6 +59,7 @@ impl ShardActor {
             actor.replica.resend_if_stalled();
             actor.checkpoint_if_due(context);
             actor.keep_house(context);
+            actor.show_seal(context);
         });
         let (consumers, watchers, checkpoints, duties, forwarder) = Default::default();
         Self {
@@ -70,6 +74,7 @@ impl ShardActor {
             checkpoints,
             duties,
             forwarder,
+            auditor: Auditor::default(),
         }
     }
 
@@ -90,6 +95,7 @@ impl ShardActor {
     }
 
     fn perform(&mut self, effects: Effects) {
+        effects.dissent.into_iter().for_each(|(node, seal)| self.hear_dissent(node, seal));
         // Whoever reads an answer may rely on this.
         self.own_handle().changes_applied.store(self.shard.changes_applied(), Ordering::Release);
         self.consumers.pass_on(effects.events);

@@ -24,6 +24,7 @@ impl Queue {
             self.deliver(step, consumer, place, queued);
         }
         self.drop_overflow(step);
+        step.audit.note([self.id().0, self.ready.len(), self.counters.acknowledged]);
     }
 
     pub(super) fn get(&mut self, step: &mut Step, id: ConsumerId) -> Outcome {
@@ -63,6 +64,13 @@ impl Queue {
         let consumer = self.consumers.get_mut(&id).expect("only known consumers take turns");
         self.counters.delivered += 1;
         self.counters.redelivered += u64::from(queued.returns > 0);
+
+        step.audit.note([
+            id.number,
+            place.position,
+            queued.returns.into(),
+            queued.message.body().len() as u64,
+        ]);
 
         let number = consumer.next_number;
         consumer.next_number += 1;

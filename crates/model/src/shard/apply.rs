@@ -26,6 +26,7 @@ impl Parts {
             // The next command must not see a message whose TTL was zero.
             self.wake_due(step);
         }
+        step.audit.note_outcomes(&outcomes);
         let answer = Answer { number: proposal.number, outcomes };
         self.runs.record(proposal.run, &answer);
         step.effects.answer(proposal.run, answer);
@@ -36,6 +37,10 @@ impl Parts {
         let Self { queues, schedule, wakeups, .. } = self;
         match command {
             Command::Tick => None,
+            Command::Compare(node, seal) => {
+                step.effects.dissent.extend(step.audit.contradicts(seal).then_some((node, seal)));
+                None
+            }
             Command::Enqueue { queues, messages } => self.enqueue(step, &queues, &messages),
             Command::Queue(id, command) => queues
                 .change(step, wakeups, id, |queue, step| queue.apply(step, command))

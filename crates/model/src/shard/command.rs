@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::audit::Seal;
 use super::outbox::{Destination, LaneId, Parcel};
 use super::schedule::{Hold, Named};
-use crate::ids::{ExchangeId, Name, QueueId, RunId, ShardId};
+use crate::ids::{ExchangeId, Name, NodeName, QueueId, RunId, ShardId};
 use crate::message::Message;
 use crate::queue::{QueueCommand, QueueSettings, RedriveProgress};
 use crate::runs::Proposal;
@@ -66,6 +67,8 @@ pub type Destinations = SmallVec<[Destination; 1]>;
 pub enum Command {
     /// Does nothing, but like any entry it moves time on, and its answer follows everything before it.
     Tick,
+    /// The seal of that node's replica.
+    Compare(NodeName, Seal),
     /// Each message for each queue.
     Enqueue {
         queues: SmallVec<[QueueId; 2]>,

@@ -1,6 +1,7 @@
 //! A shard: the state machine of one Raft group, with its queues, its schedule and its outbox.
 
 mod apply;
+mod audit;
 mod command;
 mod graves;
 mod outbox;
@@ -12,6 +13,7 @@ mod schedule_id;
 mod step;
 mod wakeups;
 
+pub use audit::{Dissent, Seal};
 pub use command::{Changes, Command, Destinations, ENQUEUE_WEIGHT, Outcome, ShardChange, ShardEntry};
 pub(crate) use graves::Taken;
 pub use outbox::{Action, Destination, LaneId, Move, Parcel, Route};
@@ -24,6 +26,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use step::Step;
 pub use step::{ConsumerEvent, Effects};
 
+use self::audit::Audit;
 use self::outbox::Outbox;
 use self::queues::Queues;
 use self::schedule::Schedule;
@@ -42,6 +45,7 @@ pub struct Shard {
     disk: Disk,
     now: Time,
     outbox: Outbox,
+    audit: Audit,
     parts: Parts,
 }
 
@@ -61,12 +65,13 @@ impl Shard {
     /// The shard as of its last checkpoint. Only the queues' records are read, not their messages.
     pub fn load(id: ShardId, storage: Box<dyn Storage>) -> Self {
         let disk = Disk::new(storage);
-        let (now, outbox, mut parts) =
+        let (now, outbox, audit, mut parts) =
             disk.get(RECORD, 0u64).map(|record| decode_stored(&record)).unwrap_or_else(|| {
                 let (runs, queues, wakeups) = Default::default();
                 (
                     Time(0),
                     Outbox::new(),
+                    Audit::default(),
                     Parts { changes: 0, runs, queues, schedule: Schedule::new(), wakeups },
                 )
             });
@@ -75,12 +80,19 @@ impl Shard {
         for (sleeper, due) in queues.chain(parts.schedule.dues()) {
             parts.wakeups.set(sleeper, Time::NEVER, due);
         }
-        Self { id, disk, now, outbox, parts }
+        Self { id, disk, now, outbox, audit, parts }
     }
 
     pub fn apply(&mut self, time: Time, entry: ShardEntry, effects: &mut Effects) {
         self.now = self.now.max(time); // A new leader's clock may lag the old one's.
-        self.parts.apply(&mut Step::new(self.now, &mut self.disk, &mut self.outbox, effects), entry);
+        self.audit.seal_if_due(self.now);
+        let mut step = Step::new(self.now, &mut self.disk, &mut self.outbox, &mut self.audit, effects);
+        self.parts.apply(&mut step, entry);
+    }
+
+    /// What this replica has done up to a recent entry, for the others to compare.
+    pub fn seal(&self) -> Seal {
+        self.audit.seal
     }
 
     /// Roughly the memory that a checkpoint would free.
@@ -98,7 +110,7 @@ impl Shard {
         self.outbox.save(&mut checkpoint);
         checkpoint.allowance += cache_bytes / 2;
         self.parts.queues.save(&mut checkpoint);
-        checkpoint.put(RECORD, 0u64, encode(&(self.now, &self.outbox, &self.parts)));
+        checkpoint.put(RECORD, 0u64, encode(&(self.now, &self.outbox, &self.audit, &self.parts)));
         checkpoint.changes
     }
 }

@@ -1,8 +1,9 @@
 //! What the parts of a shard share while it applies one entry.
 
 use super::Outcome;
+use super::audit::{Audit, Seal};
 use super::outbox::{Move, Outbox, Route};
-use crate::ids::{ConsumerId, Name, QueueId, RunId};
+use crate::ids::{ConsumerId, Name, NodeName, QueueId, RunId};
 use crate::message::{Message, ParkReason};
 use crate::queue::Delivery;
 use crate::runs::Answer;
@@ -17,13 +18,20 @@ pub(crate) struct Step<'a> {
     pub now: Time,
     pub disk: &'a mut Disk,
     pub outbox: &'a mut Outbox,
+    pub audit: &'a mut Audit,
     pub effects: &'a mut Effects,
     budget: isize,
 }
 
 impl<'a> Step<'a> {
-    pub fn new(now: Time, disk: &'a mut Disk, outbox: &'a mut Outbox, effects: &'a mut Effects) -> Self {
-        Self { now, disk, outbox, effects, budget: BUDGET }
+    pub fn new(
+        now: Time,
+        disk: &'a mut Disk,
+        outbox: &'a mut Outbox,
+        audit: &'a mut Audit,
+        effects: &'a mut Effects,
+    ) -> Self {
+        Self { now, disk, outbox, audit, effects, budget: BUDGET }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -43,6 +51,7 @@ impl<'a> Step<'a> {
     }
 
     pub fn send(&mut self, vhost: &Name, message: Message, route: Route) {
+        self.audit.note([message.body().len() as u64]);
         self.disk.grow(message.weight());
         self.outbox.push(Move { vhost: vhost.clone(), message, route });
     }
@@ -56,6 +65,8 @@ pub struct Effects {
     /// To be acted on after `events`.
     pub answers: Vec<Answer<Outcome>>,
     pub parked: Vec<(Name, ParkReason)>,
+    /// Seals that contradict this replica's.
+    pub dissent: Vec<(NodeName, Seal)>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

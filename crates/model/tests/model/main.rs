@@ -1,5 +1,6 @@
 //! The state machines, driven as the broker drives them. `LEVERET_SEED` repeats a random run, or tries another.
 
+mod audit;
 mod catalog;
 mod cluster;
 mod dead_letters;

@@ -54,6 +54,7 @@ impl Replicas {
         for shard in [&mut self.saving.0, &mut self.restarting.0] {
             assert_eq!(apply(shard, time, &entry, Some(run)), effects);
             assert_eq!(shard.next_due(), self.plain.next_due());
+            assert_eq!(shard.seal(), self.plain.seal());
             assert!(shard.reports().eq(self.plain.reports()));
         }
         self.log.push((time, entry));
