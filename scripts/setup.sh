@@ -74,6 +74,17 @@ set_up_java() {
   ((${#packages[@]} == 0)) || apt_install "${packages[@]}"
 }
 
+# Only root can use most of these. Anyone else runs the faults that need none of them.
+set_up_chaos() {
+  local tool packages=()
+  ((EUID == 0)) && command -v apt-get >/dev/null || return 0
+  for tool in ip:iproute2 nft:nftables mkfs.ext4:e2fsprogs xfs_io:xfsprogs; do
+    command -v "${tool%:*}" >/dev/null || packages+=("${tool#*:}")
+  done
+  compgen -G '/usr/lib/*/faketime' >/dev/null || packages+=(libfaketime)
+  ((${#packages[@]} == 0)) || apt_install "${packages[@]}"
+}
+
 set_up_linters() {
   command -v shellcheck >/dev/null || apt_install shellcheck
   cargo fmt --version &>/dev/null || rustup component add rustfmt
