@@ -8,6 +8,7 @@ mod chaos;
 mod dead_letters;
 mod deduplication;
 mod failover;
+mod fencing;
 mod hand_over;
 mod leaders;
 mod majority;

@@ -35,7 +35,7 @@ impl LocalConsumers {
     pub fn catch_up(&self, shard: &Shard, effects: &mut Effects) {
         for (id, queue) in &self.0 {
             shard.redeliver(*id, effects);
-            let ended = queue.confirmed.iter().filter(|consumer| !shard.has_consumer(*id, **consumer));
+            let ended = queue.confirmed.iter().filter(|consumer| shard.has_cancelled(*id, **consumer));
             effects.events.push((*id, ended.map(|consumer| (*consumer, ConsumerEvent::Cancelled)).collect()));
         }
     }
@@ -60,7 +60,7 @@ impl ShardHandle {
             if let Some(queue) =
                 shard.consumers.0.get_mut(&id).filter(|queue| queue.consumers.contains(&consumer))
                 && queue.confirmed.insert(consumer)
-                && !shard.shard.has_consumer(id, consumer)
+                && shard.shard.has_cancelled(id, consumer)
             {
                 queue.actor.do_send(QueueMessage::Events(vec![(consumer, ConsumerEvent::Cancelled)]));
             }

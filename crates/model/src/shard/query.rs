@@ -54,8 +54,11 @@ impl Shard {
         self.parts.queues.open(queue).is_some()
     }
 
-    pub fn has_consumer(&self, queue: QueueId, consumer: ConsumerId) -> bool {
-        self.parts.queues.open(queue).is_some_and(|queue| queue.has_consumer(consumer))
+    /// Whether the queue has dropped a consumer that it once had. One that went with its run does not count: its
+    /// client must see the connection close and come back, and not a cancel, which says that the queue has gone.
+    pub fn has_cancelled(&self, queue: QueueId, consumer: ConsumerId) -> bool {
+        self.parts.runs.is_live(consumer.run)
+            && !self.parts.queues.open(queue).is_some_and(|queue| queue.has_consumer(consumer))
     }
 
     pub fn report(&self, queue: QueueId) -> Option<QueueReport> {
