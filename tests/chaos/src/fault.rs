@@ -1,6 +1,7 @@
 //! The faults, as a schedule knows them. The nemesis carries them out.
 
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 use crate::lab::Need;
@@ -12,6 +13,8 @@ pub enum Kind {
     KillAll,
     Restart,
     Freeze,
+    /// The node wakes up to clients whose run has ended.
+    LongFreeze,
     KillInCheckpoint,
     KillInSnapshot,
     KillInRejoin,
@@ -50,16 +53,21 @@ pub struct Recipe {
     pub kind: Kind,
     pub victims: Victims,
     pub need: Option<Need>,
-    /// Whether it often lasts until the cluster has given the victims up.
-    pub lingers: bool,
+    /// One of these spans is drawn, and then a length from it.
+    pub lengths_ms: &'static [Range<u64>],
 }
 
+const BRIEF: Range<u64> = 50..700;
+/// An election takes up to 1.8 s of silence, and the end of a run 3 s.
+const MIDDLING: Range<u64> = 1_500..3_600;
+const LONG: Range<u64> = 3_600..5_000;
+
 const fn brief(kind: Kind, victims: Victims, need: Option<Need>) -> Recipe {
-    Recipe { kind, victims, need, lingers: false }
+    Recipe { kind, victims, need, lengths_ms: &[BRIEF] }
 }
 
 const fn lingering(kind: Kind, victims: Victims, need: Option<Need>) -> Recipe {
-    Recipe { kind, victims, need, lingers: true }
+    Recipe { kind, victims, need, lengths_ms: &[BRIEF, MIDDLING, LONG] }
 }
 
 pub const RECIPES: &[Recipe] = &[
@@ -68,6 +76,7 @@ pub const RECIPES: &[Recipe] = &[
     brief(Kind::KillAll, Victims::All, None),
     brief(Kind::Restart, Victims::One, None),
     lingering(Kind::Freeze, Victims::One, None),
+    Recipe { kind: Kind::LongFreeze, victims: Victims::One, need: None, lengths_ms: &[LONG] },
     brief(Kind::KillInCheckpoint, Victims::One, None),
     brief(Kind::KillInSnapshot, Victims::Fragile, None),
     brief(Kind::KillInRejoin, Victims::Fragile, None),
@@ -94,7 +103,10 @@ pub struct Fault {
     /// By index, from 0.
     pub victims: Vec<usize>,
     pub spared: Vec<usize>,
-    pub start: Duration,
+    /// After the fault before it began.
+    pub gap: Duration,
+    /// Whether it then waits a little for confirms to flow, so that it does not strike an idle cluster.
+    pub awaits_flow: bool,
     pub length: Duration,
     /// Seeds the choices that are left, such as which bit to flip.
     pub seed: u64,

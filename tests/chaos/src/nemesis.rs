@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::iproduct;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::clients::Workload;
 use crate::fault::{Fault, Kind};
@@ -22,6 +22,7 @@ use crate::node::Node;
 
 /// How long a kill waits for the moment that it aims at.
 const LONGEST_AIM: Duration = Duration::from_secs(3);
+const LONGEST_WAIT_FOR_FLOW: Duration = Duration::from_millis(1_500);
 
 pub struct Nemesis<'a> {
     pub nodes: &'a [RefCell<Node>],
@@ -32,15 +33,21 @@ pub struct Nemesis<'a> {
 
 impl Nemesis<'_> {
     pub async fn run(&self, faults: &[Fault]) -> Result<()> {
+        let due = stream::iter(faults).then(async |fault| {
+            sleep(fault.gap).await;
+            if fault.awaits_flow {
+                _ = timeout(LONGEST_WAIT_FOR_FLOW, self.workload.flowing()).await;
+            }
+            fault
+        });
         let strike = async |fault: &Fault| {
-            sleep(fault.start).await;
             let recorder = &self.workload.recorder;
             let began = recorder.now();
             let hit = self.inflict(fault).await.with_context(|| format!("cannot inflict {fault}"))?;
             recorder.record(Event::Healed { fault: fault.clone(), began, hit });
             anyhow::Ok(())
         };
-        try_join_all(faults.iter().map(strike)).await.map(drop)
+        due.map(strike).buffer_unordered(faults.len()).try_collect().await
     }
 
     /// False: it missed the moment or the file that it aimed at, and was a plain kill.
@@ -57,7 +64,7 @@ impl Nemesis<'_> {
                 node.borrow_mut().terminate();
                 self.hold_down(victims, *length).await;
             }
-            Kind::Freeze => {
+            Kind::Freeze | Kind::LongFreeze => {
                 node.borrow_mut().freeze();
                 sleep(*length).await;
                 node.borrow_mut().thaw();

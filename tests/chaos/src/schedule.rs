@@ -10,6 +10,8 @@ use crate::fault::{Fault, RECIPES, Recipe, Victims};
 use crate::lab::Need;
 
 const FAULTS: usize = 11;
+/// A long fault is alone for this long, unless the next comes on its heels.
+const HEAD_START: Duration = Duration::from_millis(2_500);
 
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
@@ -30,7 +32,7 @@ impl Schedule {
         let mut deck: Vec<&Recipe> =
             RECIPES.iter().filter(|recipe| recipe.need.is_none_or(|need| !without.contains(&need))).collect();
         deck.shuffle(&mut random);
-        let mut next = 1_000;
+        let mut last_length = Duration::ZERO;
         let deal = |recipe: &Recipe| {
             let mut spared: Vec<usize> = (0..nodes).collect();
             spared.shuffle(&mut random);
@@ -48,18 +50,14 @@ impl Schedule {
             let mut victims: Vec<usize> = spared.drain(..count).collect();
             victims.sort_unstable();
 
-            // An election takes up to 1.8 s of silence, and the end of a run 3 s.
-            let lingers = recipe.lingers && random.random_bool(0.7);
-            let length: u64 = random.random_range(if lingers { 2_000..5_000 } else { 50..700 });
-            let start = next;
-            // The next fault comes on the heels of this one, or once the cluster has had a moment to recover.
-            next += if random.random_bool(0.35) {
-                random.random_range(0..600)
-            } else {
-                length.min(2_000) + random.random_range(400..1_200)
-            };
-            let (start, length) = (Duration::from_millis(start), Duration::from_millis(length));
-            Fault { kind: recipe.kind, victims, spared, start, length, seed: random.random() }
+            let span = recipe.lengths_ms.choose(&mut random).expect("there are some").clone();
+            let length = Duration::from_millis(random.random_range(span));
+            // It comes on the heels of the last fault, or once the cluster has had a moment to recover.
+            let awaits_flow = random.random_bool(0.65);
+            let head_start = std::mem::replace(&mut last_length, length).min(HEAD_START);
+            let gap =
+                Duration::from_millis(random.random_range(0..600)) + head_start * u32::from(awaits_flow);
+            Fault { kind: recipe.kind, victims, spared, gap, awaits_flow, length, seed: random.random() }
         };
         let faults = deck.into_iter().cycle().take(FAULTS).map(deal).collect();
         Self { nodes, shards, skewed, faults }

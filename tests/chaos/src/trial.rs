@@ -88,8 +88,7 @@ pub fn run(seed: u64, args: &Args) -> Result<()> {
     let play = async {
         timeout(FOUNDING, found(&addresses, &workload)).await.context("the cluster did not form")??;
         workload.clone().start(seed)?;
-        // So that logs are purged, and a wiped node needs a snapshot.
-        workload.surge();
+        timeout(FOUNDING, workload.warm_up()).await.context("the new cluster does not confirm")?;
         let nemesis = Nemesis {
             nodes: &nodes,
             network: network.as_ref(),

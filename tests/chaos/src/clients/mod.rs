@@ -15,6 +15,7 @@ use amq_protocol::protocol::{AMQPClass, basic};
 use futures::future::join_all;
 use leveret_perf::client::{CHANNEL, Client, Error, parse_url, render};
 use parking_lot::Mutex;
+use tokio::time::sleep;
 pub use topology::{DEFINITIONS, declare};
 
 use self::publisher::Publisher;
@@ -33,6 +34,7 @@ pub struct Workload {
     pub recorder: Recorder,
     nodes: Vec<SocketAddr>,
     last_number: AtomicU64,
+    last_confirmed: AtomicU64,
     surge: AtomicU32,
     is_calm: AtomicBool,
     /// The keys whose binding has been answered.
@@ -41,8 +43,8 @@ pub struct Workload {
 
 impl Workload {
     pub fn new(recorder: Recorder, nodes: Vec<SocketAddr>) -> Self {
-        let (last_number, surge, is_calm, bound) = Default::default();
-        Self { recorder, nodes, last_number, surge, is_calm, bound }
+        let (last_number, last_confirmed, surge, is_calm, bound) = Default::default();
+        Self { recorder, nodes, last_number, last_confirmed, surge, is_calm, bound }
     }
 
     /// Runs the clients on a thread of their own, where no command of the nemesis holds them up.
@@ -65,6 +67,23 @@ impl Workload {
 
     pub fn surge(&self) {
         self.surge.fetch_add(SURGE, Relaxed);
+    }
+
+    /// Returns once a message that is yet to be sent has been confirmed.
+    pub async fn flowing(&self) {
+        let sent = self.last_number.load(Relaxed);
+        while self.last_confirmed.load(Relaxed) <= sent {
+            sleep(Duration::from_millis(5)).await;
+        }
+    }
+
+    /// Forces a checkpoint and with it a purge of the log, so that a wiped node needs a snapshot.
+    pub async fn warm_up(&self) {
+        self.surge();
+        while self.surge.load(Relaxed) > 0 {
+            self.flowing().await;
+        }
+        self.flowing().await;
     }
 
     /// From now on, clients only show that everything works, and take what is left.
@@ -105,7 +124,7 @@ impl Workload {
                 }
                 _ => self.recorder.record(Event::Refused { node, words }),
             }
-            tokio::time::sleep(RECONNECT_PAUSE).await;
+            sleep(RECONNECT_PAUSE).await;
         }
     }
 }

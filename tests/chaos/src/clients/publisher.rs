@@ -140,7 +140,10 @@ impl<'a> Publisher<'a> {
                     let first = if multiple { 0 } else { delivery_tag };
                     for (_, sent) in link.unconfirmed.extract_if(first..=delivery_tag, |_, _| true) {
                         recorder.record(match sent {
-                            Sent::Message(id) => Event::Confirmed(id),
+                            Sent::Message(id) => {
+                                self.workload.last_confirmed.fetch_max(id, Relaxed);
+                                Event::Confirmed(id)
+                            }
                             Sent::Cancel(id) => {
                                 Event::CancelAnswered { id, found: !link.returned.remove(&id.to_string()) }
                             }
