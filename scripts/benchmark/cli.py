@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmark import BenchError, held, rabbitmq
+from benchmark import BenchError, failover, held, rabbitmq
 from benchmark.compare import compare
 from benchmark.options import Options
 from benchmark.rows import TABLE, WIDE
@@ -20,6 +20,7 @@ SETS = {
     "wide": [row.key for row in WIDE],
     "scale": list(SCENARIOS),
     "held": list(held.STORES),
+    "failover": list(failover.FAULTS),
 }
 
 
@@ -78,3 +79,5 @@ def _run(keys: set[str], options: Options) -> None:
         run_scenarios(scenarios, options)
     if stores := [key for key in held.STORES if key in keys]:
         held.compare_sizes(stores, options)
+    if faults := [key for key in failover.FAULTS if key in keys]:
+        failover.compare_failovers(faults, options)

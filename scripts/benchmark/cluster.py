@@ -37,6 +37,10 @@ class Cluster(ABC):
         """Starts the nodes, and returns when they serve."""
 
     @abstractmethod
+    def start_again(self, node: int) -> None:
+        """Starts a node that has stopped, and returns when it serves."""
+
+    @abstractmethod
     def queue_arguments(self, dead_letters: bool) -> dict[str, str]:
         """What makes a queue as safe as this broker can make it."""
 

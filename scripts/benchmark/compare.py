@@ -54,7 +54,7 @@ def _take_turns(row: Row, clusters: Sequence[Cluster], options: Options) -> list
 def _run(row: Row, cluster: Cluster, options: Options) -> load.Result:
     arguments = cluster.queue_arguments(dead_letters="--ttl" in row.flags)
     if row.with_pika:
-        command = [_python_with_pika(), str(HERE / "pika_load.py"), cluster.url(), str(options.seconds)]
+        command = [python_with_pika(), str(HERE / "pika_load.py"), cluster.url(), str(options.seconds)]
         return load.measure([*command, json.dumps(arguments)], cluster)
     flags = [row.flags, f"--consumer-url={cluster.url(row.consumer_node)}"]
     flags += [f"--queue-arg={key}={value}" for key, value in arguments.items()]
@@ -67,7 +67,7 @@ def _run(row: Row, cluster: Cluster, options: Options) -> load.Result:
     return load.perf(options.binary, cluster, " ".join(flags))
 
 
-def _python_with_pika() -> str:
+def python_with_pika() -> str:
     script = 'source "$1" && set_up_python && echo "$venv/bin/python"'
     command = ["bash", "-euc", script, "bash", str(HERE.parent / "setup.sh")]
     return subprocess.check_output(command, text=True).strip()

@@ -53,9 +53,12 @@ class Leveret(Cluster):
         self._earlier_peak = self.peak_resident_bytes()
         self.nodes[node].kill()
         start = time.monotonic()
+        self.start_again(node)
+        return time.monotonic() - start
+
+    def start_again(self, node: int) -> None:
         self._start_node(node)
         self.nodes[node].wait_until(partial(self._is_ready, node))
-        return time.monotonic() - start
 
     def peak_resident_bytes(self) -> int:
         """The most that any one node has held."""

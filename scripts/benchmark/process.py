@@ -58,6 +58,17 @@ class Server:
                 )
             time.sleep(0.02)
 
+    def send(self, how: signal.Signals) -> None:
+        self.check_alive()
+        self._process.send_signal(how)
+
+    def stop(self) -> None:
+        self.send(signal.SIGTERM)
+        try:
+            self._process.wait(START_SECONDS)
+        except subprocess.TimeoutExpired as error:
+            raise BenchError(f"{self.log.stem} has not stopped after {START_SECONDS} s") from error
+
     def kill(self) -> None:
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)

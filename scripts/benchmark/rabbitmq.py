@@ -11,6 +11,7 @@ from benchmark.cluster import Cluster
 from benchmark.process import free_port
 
 VERSION = "4.2.5"
+STARTED = "completed with"
 PREFIX = Path.home() / ".cache" / "peers" / f"rabbitmq-{VERSION}"
 
 
@@ -28,7 +29,7 @@ class RabbitMQ(Cluster):
 
     def _start(self) -> None:
         install()
-        env = {
+        env = self._env = {
             "PATH": os.pathsep.join([f"{PREFIX}/bin", f"{PREFIX}/lib/rabbitmq/sbin", os.environ["PATH"]]),
             "HOME": str(self.folder),
             "LANG": "C.UTF-8",
@@ -41,7 +42,7 @@ class RabbitMQ(Cluster):
         # Left to itself, Erlang starts a port mapper that outlives the benchmark.
         self._spawn("epmd", ["epmd"], env)
         for node in range(self.size):
-            self._start_node(node, env)
+            self._start_node(node)
         # Nodes that fail to meet start alone, and would be measured without replication.
         check = ["rabbitmqctl", "-q", "-n", _node_name(0), "await_online_nodes", str(self.size), "-t", "30"]
         subprocess.run(check, env=env, stdout=sys.stderr, check=True)
@@ -52,9 +53,12 @@ class RabbitMQ(Cluster):
         at_least_once = {"x-dead-letter-strategy": "at-least-once", "x-overflow": "reject-publish"}
         return {"x-queue-type": "quorum"} | (at_least_once if dead_letters else {})
 
-    def _start_node(self, node: int, env: dict[str, str]) -> None:
+    def start_again(self, node: int) -> None:
+        self._start_node(node)
+
+    def _start_node(self, node: int) -> None:
         home = self.folder / f"node-{node + 1}"
-        home.mkdir()
+        home.mkdir(exist_ok=True)
         settings = {
             "listeners.tcp.1": f"127.0.0.1:{self.amqp_ports[node]}",
             "distribution.listener.interface": "127.0.0.1",
@@ -71,8 +75,9 @@ class RabbitMQ(Cluster):
             "RABBITMQ_MNESIA_BASE": str(home / "data"),
             "RABBITMQ_LOG_BASE": str(home / "log"),
         }
-        server = self.nodes[node] = self._spawn(f"rabbitmq-{node + 1}", ["rabbitmq-server"], env | own)
-        server.wait_until(lambda: "completed with" in server.output())
+        starts = self.nodes[node].output().count(STARTED) if node in self.nodes else 0
+        server = self.nodes[node] = self._spawn(f"rabbitmq-{node + 1}", ["rabbitmq-server"], self._env | own)
+        server.wait_until(lambda: server.output().count(STARTED) > starts)
 
 
 def _node_name(node: int) -> str:
