@@ -19,6 +19,7 @@ use crate::lab::Need;
 use crate::trial::{REPORT_FILE, Report};
 
 const LONGEST_TRIAL: Duration = Duration::from_secs(240);
+const HARNESS: &str = "leveret-chaos";
 const OWN_LOG: &str = "harness.log";
 
 #[derive(Default)]
@@ -32,7 +33,12 @@ struct Totals {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    args.binary = args.binary.canonicalize().with_context(|| format!("cannot find {:?}", args.binary))?;
+    // Copies, so that a build in the meantime changes nothing.
+    let programs = Sandbox::create();
+    let binary = programs.dir().join("leveret");
+    fs::copy(&args.binary, &binary).with_context(|| format!("cannot read {:?}", args.binary))?;
+    fs::copy(env::current_exe()?, binary.with_file_name(HARNESS))?;
+    args.binary = binary;
     args.without = missing(&args);
     let first = u64::from(args.seed.unwrap_or_else(rand::random));
     let seeds = Mutex::new(first..first + u64::from(args.schedules));
@@ -80,9 +86,10 @@ fn without_flags(args: &Args) -> impl Iterator<Item = String> {
 
 /// Runs this program in the sandbox, and waits for it.
 fn rerun(sandbox: &Sandbox, isolated: bool, args: &Args, flags: &[String]) -> Result<()> {
-    let mut command = Command::new(if isolated { "unshare".into() } else { env::current_exe()? });
+    let harness = args.binary.with_file_name(HARNESS);
+    let mut command = Command::new(if isolated { Path::new("unshare") } else { &harness });
     if isolated {
-        command.args(["--mount", "--net", "--propagation=private"]).arg(env::current_exe()?);
+        command.args(["--mount", "--net", "--propagation=private"]).arg(&harness);
     }
     for (name, _) in env::vars().filter(|(name, _)| name.starts_with("LEVERET_") && name != "LEVERET_LOG") {
         command.env_remove(name);

@@ -11,7 +11,7 @@ use crate::lab::Need;
 
 const FAULTS: usize = 11;
 /// A long fault is alone for this long, unless the next comes on its heels.
-const HEAD_START: Duration = Duration::from_millis(2_500);
+const HEAD_START: Duration = Duration::from_millis(2_000);
 
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
