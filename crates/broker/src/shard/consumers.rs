@@ -51,6 +51,7 @@ impl ShardHandle {
             });
             queue.consumers.insert(consumer);
             queue.actor.do_send(QueueMessage::Attach(consumer, events));
+            shard.replica.group.set_watched(true);
         });
     }
 
@@ -74,6 +75,7 @@ impl ShardHandle {
             queue.confirmed.remove(&consumer);
             if queue.consumers.remove(&consumer) && queue.consumers.is_empty() {
                 shard.consumers.0.remove(&id);
+                shard.replica.group.set_watched(!shard.consumers.0.is_empty());
             }
         });
     }

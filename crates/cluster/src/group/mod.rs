@@ -9,13 +9,16 @@ mod seat;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use leveret_kv::Change;
 use leveret_store::{Checkpoints, Log, State};
 use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -31,6 +34,8 @@ use crate::threads::within;
 use crate::{MAX_PAYLOAD, NodeName, Position, Unreachable};
 
 pub(crate) const BARRIER_TIMEOUT: Duration = Duration::from_secs(1);
+/// A node that has proposed this recently is likely to again.
+const PROPOSING: Duration = Duration::from_secs(1);
 const BARRIER_RETRY: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -82,6 +87,8 @@ struct Shared {
     applied: watch::Receiver<u64>,
     /// The index of the last checkpoint written.
     checkpointed: watch::Sender<u64>,
+    is_watched: AtomicBool,
+    last_proposal: Mutex<Option<Instant>>,
     /// A leader that has shown that it no longer leads, though nobody has replaced it.
     abdicated: watch::Sender<Option<Vote>>,
 }
@@ -100,7 +107,19 @@ impl Group {
             error!(group = %self.id(), bytes = payload.len(), "dropped a proposal that is too large");
             return;
         }
+        *self.0.last_proposal.lock() = Some(Instant::now());
         _ = self.0.proposals.try_send(payload);
+    }
+
+    /// Says whether anyone here waits for what other nodes propose. If not, this replica may lag by a few
+    /// milliseconds, which costs the cluster much less.
+    pub fn set_watched(&self, is_watched: bool) {
+        self.0.is_watched.store(is_watched, Relaxed);
+    }
+
+    pub(crate) fn is_patient(&self) -> bool {
+        !self.0.is_watched.load(Relaxed)
+            && self.0.last_proposal.lock().is_none_or(|at| at.elapsed() > PROPOSING)
     }
 
     /// Fires when the leader or the term changes, and when proposals to the leader were lost.

@@ -53,7 +53,7 @@ impl Seat {
         }
 
         let (applied, checkpointed) = (machine.applied.subscribe(), machine.position().index());
-        let network = Network { peers: peers.clone(), group: id.number(), thread };
+        let network = Network { peers: peers.clone(), group: id.number(), thread, resting: Arc::default() };
         let raft = Raft::new(peers.own, raft::config(), network, log.clone(), machine).await?;
         let (proposals, queue) = mpsc::channel(QUEUED_PROPOSALS);
         let group = Group(Arc::new(Shared {
@@ -69,6 +69,8 @@ impl Seat {
             leadership: watch::Sender::default(),
             applied,
             checkpointed: watch::Sender::new(checkpointed),
+            is_watched: (id == GroupId::Catalog).into(),
+            last_proposal: Default::default(),
             abdicated: watch::Sender::new(None),
         }));
         tokio::spawn(group.clone().report_leadership());

@@ -107,7 +107,7 @@ impl wire::AppendReply {
                 hint: hint.into_iter().flat_map(|hint| hint.log_ids).map(Into::into).collect(),
             }),
         };
-        Self { outcome: Some(outcome) }
+        Self { outcome: Some(outcome), is_patient: false }
     }
 
     pub fn into_raft(self) -> Result<AppendResult<Types>, Status> {

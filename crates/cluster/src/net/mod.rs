@@ -4,6 +4,7 @@ pub(crate) mod awake;
 pub(crate) mod convert;
 pub(crate) mod link;
 pub(crate) mod listener;
+mod pace;
 pub(crate) mod pass;
 pub(crate) mod peer;
 pub(crate) mod raft_client;

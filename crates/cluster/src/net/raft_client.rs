@@ -1,9 +1,10 @@
 //! The requests that one group's Raft sends to one peer.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use futures::future::BoxFuture;
-use futures::stream::{self, BoxStream};
+use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{
@@ -14,20 +15,15 @@ use openraft::raft::{
     VoteRequest, VoteResponse,
 };
 use openraft::{EmptyNode, RaftNetworkFactory};
-use prost::Message;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tonic::Status;
 
 use super::convert::required;
+use super::pace::{Requests, paced};
 use super::peer::{Client, Lane, Peers};
-use super::{LARGE_MESSAGE_BYTES, snapshot, wire};
+use super::{snapshot, wire};
 use crate::raft::snapshot::SnapshotData;
 use crate::raft::{RaftId, Snapshot, Types, Vote};
 
-/// What a follower may have been sent and not yet synced. It bounds that follower's memory.
-const UNACKNOWLEDGED_BYTES: usize = 4 << 20;
-
-type Requests = BoxStream<'static, wire::AppendRequest>;
 type Replies = BoxStream<'static, Result<AppendResult<Types>, Status>>;
 
 #[derive(Clone)]
@@ -35,6 +31,7 @@ pub(crate) struct Network {
     pub peers: Arc<Peers>,
     pub group: u32,
     pub thread: usize,
+    pub resting: Arc<AtomicUsize>,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -59,22 +56,6 @@ fn unreachable(status: Status) -> RPCError<Types> {
     Unreachable::new(&status).into()
 }
 
-/// Lets requests out as the window allows, and ends after a large one. Openraft then opens a new stream.
-fn paced(requests: Requests, sent: mpsc::UnboundedSender<OwnedSemaphorePermit>) -> Requests {
-    let window = Arc::new(Semaphore::new(UNACKNOWLEDGED_BYTES));
-    let paced = stream::unfold(Some((requests, window, sent)), |state| async move {
-        let (mut requests, window, sent) = state?;
-        let request = requests.next().await?;
-        let bytes = request.encoded_len();
-        if !request.entries.is_empty() {
-            let room = window.clone().acquire_many_owned(bytes.min(UNACKNOWLEDGED_BYTES) as u32).await;
-            sent.send(room.ok()?).ok()?;
-        }
-        Some((request, (bytes < LARGE_MESSAGE_BYTES).then_some((requests, window, sent))))
-    });
-    paced.boxed()
-}
-
 impl RaftClient {
     fn client(&self, lane: Lane) -> Result<Client, Status> {
         let peer = self.network.peers.get(self.to.node).ok_or_else(|| Status::not_found("no such peer"))?;
@@ -96,12 +77,13 @@ impl RaftClient {
 
     async fn send_entries(&self, requests: Requests) -> Result<Replies, Status> {
         let mut client = self.client(Lane::Log { thread: self.network.thread })?;
-        // The replies own the permits, so dropping them also ends a request's wait for room.
-        let (sent, mut unacknowledged) = mpsc::unbounded_channel();
-        let opening: BoxFuture<_> = client.append(paced(requests, sent)).boxed();
+        let (requests, mut feedback) =
+            paced(requests, self.network.peers.clone(), self.network.resting.clone());
+        let opening: BoxFuture<_> = client.append(requests).boxed();
         let replies = opening.await?.into_inner().map(move |reply| {
-            drop(unacknowledged.try_recv());
-            reply?.into_raft()
+            let reply = reply?;
+            feedback.note_reply(reply.is_patient);
+            reply.into_raft()
         });
         Ok(replies.boxed())
     }

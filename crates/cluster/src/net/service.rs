@@ -108,7 +108,10 @@ impl node_server::Node for Service {
         let replies = group.raft().stream_append(requests).map_ok(AppendReply::from_raft).map_err(stopping);
         let news =
             replies.try_filter(move |reply| ready(previous.replace(reply.clone()).as_ref() != Some(reply)));
-        Ok(Response::new(news.boxed()))
+        let group = group.clone();
+        Ok(Response::new(
+            news.map_ok(move |reply| AppendReply { is_patient: group.is_patient(), ..reply }).boxed(),
+        ))
     }
 
     async fn heartbeat(&self, request: Request<AppendRequest>) -> Reply<AppendReply> {
