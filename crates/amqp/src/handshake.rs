@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use amq_protocol::protocol::AMQPClass;
 use amq_protocol::types::{AMQPValue, FieldTable as WireTable};
@@ -14,7 +15,7 @@ use tokio::time::timeout;
 use crate::connection::Socket;
 use crate::credentials::{Credentials, MECHANISMS};
 use crate::exception::{Exception, ReplyCode};
-use crate::limits::{CLOSE_OK_TIMEOUT, FRAME_MAX, HANDSHAKE_FRAME_MAX, HANDSHAKE_TIMEOUT};
+use crate::limits::{CLOSE_OK_PAUSE, CLOSE_OK_TIMEOUT, FRAME_MAX, HANDSHAKE_FRAME_MAX, HANDSHAKE_TIMEOUT};
 use crate::tuning::Tuning;
 use crate::wire::{Frame, FrameKind, Frames, Method, MethodId, method, put_method};
 
@@ -41,6 +42,8 @@ pub struct Opened {
     pub remote: SocketAddr,
     pub tuning: Tuning,
     pub notifies_cancel: bool,
+    /// The least time that its `close-ok` takes.
+    pub close_pause: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -89,11 +92,13 @@ impl<S: Socket> Handshake<'_, S> {
         let negotiated = timeout(HANDSHAKE_TIMEOUT, self.negotiate()).await;
         let (login, vhost, tuning, peer) = negotiated.map_err(|_| Failure::TimedOut)??;
         let notifies_cancel = has_capability(&peer.client_properties, "consumer_cancel_notify");
+        let close_pause =
+            (peer.client_properties.get("product") == Some(&"aiormq".into())).then_some(CLOSE_OK_PAUSE);
         // Outside the time-out, which would drop a session that nobody closes.
         let opened = self.broker.open(&login, &vhost, peer).await;
         let (session, events) =
             opened.map_err(|error| Exception::from(error).during(MethodId::CONNECTION_OPEN))?;
-        Ok(Opened { session, events, remote: self.remote, tuning, notifies_cancel })
+        Ok(Opened { session, events, remote: self.remote, tuning, notifies_cancel, close_pause })
     }
 
     async fn negotiate(&mut self) -> Result<(Login, String, Tuning, Peer), Failure> {

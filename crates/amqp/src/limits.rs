@@ -30,7 +30,7 @@ pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub const PREFETCH_GRACE: Duration = Duration::from_millis(250);
 /// How long our `connection.close` waits for the confirms and replies that are owed.
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(1);
-/// The least that a `close-ok` takes. aiormq loses the reason for its close if the answer beats its event loop.
+/// aiormq loses the reason for its close if the answer beats its event loop, so its `close-ok` takes this long.
 pub const CLOSE_OK_PAUSE: Duration = Duration::from_millis(5);
 pub const CLOSE_OK_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long an ending connection waits for its client to read.

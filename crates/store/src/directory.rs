@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -48,6 +49,11 @@ impl Directory {
             options = options.get_options_from_string(s).unwrap();
         }
         Database::open(self.clone(), self.path.join(name), &options)
+    }
+
+    /// Whether the file system can write past the page cache.
+    pub fn has_direct_io(&self) -> bool {
+        File::options().read(true).custom_flags(libc::O_DIRECT).open(self.path.join("LOCK")).is_ok()
     }
 
     pub fn mark_complete(&self) -> Result<(), OpenError> {

@@ -8,8 +8,10 @@ const MIB: usize = 1 << 20;
 
 /// An entry that is purged before its memtable fills is never written a second time, so the
 /// memtable gets most of the memory.
-pub(crate) fn for_logs() -> Options {
+pub(crate) fn for_logs(direct_io: bool) -> Options {
     let mut options = common(64 * MIB, 4 * MIB);
+    // Flushed entries are hardly ever read, and their dirty pages would hold up the syncs.
+    options.set_use_direct_io_for_flush_and_compaction(direct_io);
     // The purges that arrive while files wait in level 0 spare their compaction most of its work.
     options.set_level_zero_file_num_compaction_trigger(8);
     options

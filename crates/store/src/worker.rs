@@ -11,12 +11,12 @@ use rocksdb::FlushOptions;
 use crate::database::Database;
 use crate::error::OrStop;
 
-/// Deletions free no disk space while they sit in a memtable. They are flushed once they have
-/// paused for this long, which never happens under a load that fills memtables anyway.
+/// Deletions free no disk space while they sit in a memtable, but a flush disturbs the syncs around it. So they are
+/// flushed once writes have paused for this long.
 const DELETIONS_SETTLE: Duration = Duration::from_secs(3);
 
-/// The longest that a steady trickle of deletions puts that flush off.
-const DELETIONS_LINGER: Duration = Duration::from_secs(30);
+/// The longest that a steady trickle of writes puts that flush off.
+const DELETIONS_LINGER: Duration = Duration::from_secs(60);
 
 pub(crate) type Callback = Box<dyn FnOnce() + Send>;
 
@@ -79,7 +79,9 @@ impl<J: Job> Worker<J> {
         while let Some(jobs) = self.next_jobs(flush_at) {
             let now = Instant::now();
             if jobs.iter().any(J::deletes) {
-                let first = *first_deletion.get_or_insert(now);
+                first_deletion.get_or_insert(now);
+            }
+            if let Some(first) = first_deletion.filter(|_| !jobs.is_empty()) {
                 flush_at = Some((now + DELETIONS_SETTLE).min(first + DELETIONS_LINGER));
             }
             J::run_all(&self.db, jobs);

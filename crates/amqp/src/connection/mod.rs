@@ -8,11 +8,12 @@ mod topology;
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use actix::{Actor, ActorContext, ActorFuture, AsyncContext};
 use calls::Calls;
 use futures::FutureExt;
-use futures::future::{Fuse, LocalBoxFuture};
+use futures::future::{Fuse, LocalBoxFuture, OptionFuture};
 use heartbeat::{Heartbeat, Tick};
 use leveret_broker::Event;
 use leveret_model::error::Error;
@@ -23,7 +24,6 @@ use tokio::time::{Interval, MissedTickBehavior, Sleep};
 
 use crate::channel::{Link, Multiplexer};
 use crate::handshake::Opened;
-use crate::limits::CLOSE_OK_PAUSE;
 use crate::listener::Shutdown;
 use crate::wire::{FrameReader, method};
 
@@ -39,6 +39,7 @@ pub struct Connection<S> {
     phase: Phase,
     timeout: Option<Pin<Box<Sleep>>>,
     closing: Option<LocalBoxFuture<'static, ()>>,
+    close_pause: Option<Duration>,
     stopping: Fuse<LocalBoxFuture<'static, ()>>,
     _shutdown: Shutdown,
 }
@@ -78,7 +79,7 @@ impl<S: Socket> ActorFuture<Connection<S>> for Drive {
 
 impl<S: Socket> Connection<S> {
     pub fn new(socket: S, opened: Opened, shutdown: Shutdown) -> Self {
-        let Opened { session, events, remote, tuning, notifies_cancel } = opened;
+        let Opened { session, events, remote, tuning, notifies_cancel, close_pause } = opened;
         let mut link = Link::new(Box::new(session.clone()), tuning.frame_max, notifies_cancel);
         link.output.method(0, method!(connection::OpenOk {}));
         let ticks = Heartbeat::tick_period(tuning.heartbeat).map(|period| {
@@ -97,6 +98,7 @@ impl<S: Socket> Connection<S> {
             phase: Phase::Open,
             timeout: None,
             closing: None,
+            close_pause,
             stopping: shutdown.begun().boxed_local().fuse(),
             _shutdown: shutdown,
         }
@@ -199,9 +201,9 @@ impl<S: Socket> Connection<S> {
         self.phase = self.protocol.phase();
         self.timeout = self.phase.timeout().map(|period| Box::pin(tokio::time::sleep(period)));
         if self.phase == Phase::ClosingSession {
-            let session = self.calls.session.clone();
+            let (session, pause) = (self.calls.session.clone(), self.close_pause.map(tokio::time::sleep));
             self.closing = Some(Box::pin(async move {
-                tokio::join!(session.close(), tokio::time::sleep(CLOSE_OK_PAUSE));
+                tokio::join!(session.close(), OptionFuture::from(pause));
             }));
         }
         true

@@ -52,7 +52,8 @@ impl Parts {
                 messages
                     .into_iter()
                     .for_each(|(message, to)| step.outbox.dispatch(step.disk, &vhost, &message, to));
-                Some(Outcome::Committed { next: step.outbox.next_parcel })
+                step.outbox.awaited = step.outbox.next_parcel;
+                Some(Outcome::Committed { next: step.outbox.awaited })
             }
             Command::Route { first, destinations } => {
                 step.outbox.route(step.disk, step.effects, step.now, first, destinations);

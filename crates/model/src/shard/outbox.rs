@@ -133,6 +133,8 @@ pub(crate) struct Outbox {
     pub(super) lanes: BTreeMap<LaneId, Lane>,
     /// One sequence serves all lanes, so an empty lane can be forgotten.
     pub(super) next_parcel: u64,
+    /// A transaction waits for the parcels below this number.
+    pub(super) awaited: u64,
     pub(super) parked: BTreeMap<ParkReason, u64>,
 }
 
@@ -146,7 +148,14 @@ pub(super) struct Lane {
 impl Outbox {
     pub fn new() -> Self {
         let unrouted = Fifo::new(Space::new(Owner::Unrouted, 0, 0));
-        Self { unrouted, next_move: 0, lanes: BTreeMap::new(), next_parcel: 0, parked: BTreeMap::new() }
+        Self {
+            unrouted,
+            next_move: 0,
+            lanes: BTreeMap::new(),
+            next_parcel: 0,
+            awaited: 0,
+            parked: BTreeMap::new(),
+        }
     }
 
     pub fn push(&mut self, item: Move) {

@@ -46,8 +46,13 @@ impl Shard {
 
     /// Whether nothing depends on how soon the command is applied.
     pub fn can_wait(&self, command: &Command) -> bool {
-        let Command::Queue(queue, command) = command else { return false };
-        self.parts.queues.open(*queue).is_some_and(|queue| queue.can_wait(command))
+        match command {
+            Command::Queue(id, command) => {
+                self.parts.queues.open(*id).is_some_and(|queue| queue.can_wait(command))
+            }
+            Command::Delivered { lane, full: false, .. } => self.has_sent(*lane, self.outbox.awaited),
+            _ => false,
+        }
     }
 
     pub fn has_queue(&self, queue: QueueId) -> bool {
@@ -128,8 +133,11 @@ impl Shard {
 
     /// Whether the parcels below `next` have all arrived, but for those whose target is full.
     pub fn has_delivered(&self, next: u64) -> bool {
-        let first = |lane| self.parcels(lane, 0).next().map(|(number, _)| number);
-        self.lanes(..).all(|lane| self.is_lane_full(lane) || first(lane).is_none_or(|first| first >= next))
+        self.lanes(..).all(|lane| self.is_lane_full(lane) || self.has_sent(lane, next))
+    }
+
+    fn has_sent(&self, lane: LaneId, next: u64) -> bool {
+        self.parcels(lane, 0).next().is_none_or(|(first, _)| first >= next)
     }
 
     pub fn outbox_report(&self) -> OutboxReport {
