@@ -74,6 +74,8 @@ impl Raw {
     pub async fn log_in(&mut self, mechanism: &str, response: &[u8]) -> AMQPClass {
         let start_ok = method!(Connection connection::StartOk {
             client_properties: table! {
+                // The one client whose close the broker answers at a set pace.
+                "product": "aiormq",
                 "capabilities": { "authentication_failure_close": true, "consumer_cancel_notify": true }
             },
             mechanism: mechanism.into(),

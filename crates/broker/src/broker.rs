@@ -1,7 +1,7 @@
 //! The handle that front doors hold.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use actix::dev::channel::{AddressReceiver, channel};
 use actix::{Actor, Addr, ArbiterHandle, Context};
@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, watch};
 use crate::catalog_actor::CatalogActor;
 use crate::changes::Barriers;
 use crate::connections::{Event, Peer};
+use crate::credit::Credit;
 use crate::node::{Node, Service};
 use crate::replica::Opened;
 use crate::session::Session;
@@ -62,6 +63,7 @@ impl Broker {
             unsaved_bytes: 0.into(),
             service: watch::Sender::new(Service::Waiting),
             connections: Default::default(),
+            credit: Credit::new(Instant::now()).into(),
             replies: Default::default(),
             observations: Default::default(),
             arbiters,

@@ -8,6 +8,7 @@ mod calls;
 mod catalog_actor;
 mod changes;
 mod connections;
+mod credit;
 mod exchange_actor;
 mod management;
 mod node;

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use crate::catalog_actor::CatalogActor;
 use crate::changes::Barriers;
 use crate::connections::Connections;
+use crate::credit::Credit;
 use crate::exchange_actor::ExchangeActor;
 use crate::management::Observations;
 use crate::replies::Replies;
@@ -35,6 +36,7 @@ pub(crate) struct Node {
     pub unsaved_bytes: AtomicUsize,
     pub service: watch::Sender<Service>,
     pub connections: Mutex<Connections>,
+    pub credit: Mutex<Credit>,
     pub replies: Mutex<Replies>,
     pub observations: Observations,
     pub arbiters: Vec<ArbiterHandle>,

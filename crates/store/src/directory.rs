@@ -45,14 +45,13 @@ impl Directory {
 
     pub fn open_database(self: &Arc<Self>, name: &str, mut options: Options) -> Result<Database, OpenError> {
         options.create_if_missing(!self.complete);
-        if let Ok(s) = std::env::var(format!("LV_{name}")) {
-            options = options.get_options_from_string(s).unwrap();
-        }
+        // The dirty pages of a flush or a compaction would hold up the log's syncs.
+        options.set_use_direct_io_for_flush_and_compaction(self.has_direct_io());
         Database::open(self.clone(), self.path.join(name), &options)
     }
 
     /// Whether the file system can write past the page cache.
-    pub fn has_direct_io(&self) -> bool {
+    fn has_direct_io(&self) -> bool {
         File::options().read(true).custom_flags(libc::O_DIRECT).open(self.path.join("LOCK")).is_ok()
     }
 

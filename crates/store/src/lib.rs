@@ -38,8 +38,7 @@ impl Store {
     /// Opens a data directory, and creates it if need be.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let directory = Arc::new(Directory::lock(path)?);
-        let logs =
-            LogDatabase::new(directory.open_database("log", options::for_logs(directory.has_direct_io()))?);
+        let logs = LogDatabase::new(directory.open_database("log", options::for_logs())?);
         let states = StateDatabase::new(directory.open_database("state", options::for_state())?);
         directory.mark_complete()?;
         Ok(Self { logs, states })

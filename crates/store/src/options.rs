@@ -1,17 +1,17 @@
 //! RocksDB settings. Memtables and caches add up to 196 MiB, with index blocks inside the caches.
 
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, LogLevel, Options,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DBCompressionType, DBRecoveryMode, Env, LogLevel, Options,
 };
+
+use crate::error::OrStop;
 
 const MIB: usize = 1 << 20;
 
 /// An entry that is purged before its memtable fills is never written a second time, so the
 /// memtable gets most of the memory.
-pub(crate) fn for_logs(direct_io: bool) -> Options {
+pub(crate) fn for_logs() -> Options {
     let mut options = common(64 * MIB, 4 * MIB);
-    // Flushed entries are hardly ever read, and their dirty pages would hold up the syncs.
-    options.set_use_direct_io_for_flush_and_compaction(direct_io);
     // The purges that arrive while files wait in level 0 spare their compaction most of its work.
     options.set_level_zero_file_num_compaction_trigger(8);
     options
@@ -19,7 +19,13 @@ pub(crate) fn for_logs(direct_io: bool) -> Options {
 
 pub(crate) fn for_state() -> Options {
     let mut options = common(16 * MIB, 32 * MIB);
-    options.set_level_zero_file_num_compaction_trigger(6);
+    // Scheduled messages arrive in random key order. With the values apart, compaction rewrites only the keys.
+    options.set_enable_blob_files(true);
+    options.set_min_blob_size(160);
+    options.set_enable_blob_gc(true);
+    options.set_blob_gc_age_cutoff(0.1);
+    options.set_blob_gc_force_threshold(0.5);
+    options.set_level_zero_file_num_compaction_trigger(12);
     options.set_max_bytes_for_level_base(96 * MIB as u64);
     options.set_target_file_size_base(32 * MIB as u64);
     // A drained queue leaves a run of tombstones, far too small to start a compaction by its size.
@@ -45,6 +51,10 @@ fn common(memtable_bytes: usize, cache_bytes: usize) -> Options {
     options.set_level_zero_slowdown_writes_trigger(32);
     options.set_level_zero_stop_writes_trigger(48);
     options.set_max_background_jobs(3);
+    // Compaction can wait for a core, and a confirm cannot.
+    let mut threads = Env::new().or_stop("start RocksDB");
+    threads.lower_thread_pool_cpu_priority();
+    options.set_env(&threads);
     options.set_max_open_files(512);
     // A sync that overwrites an old file changes no metadata, and takes about half as long. Reuse needs a mode of
     // recovery that stops at the first bad record, so `Database` checks that nothing synced lay beyond it.

@@ -1,10 +1,12 @@
 //! Consuming, getting and settling.
 
+use std::time::Instant;
+
 use leveret_model::catalog::Access;
 use leveret_model::error::{Error, ResourceKind};
 use leveret_model::field::FieldTable;
 use leveret_model::ids::{ConsumerId, Name, QueueAddress};
-use leveret_model::queue::{CREDIT_BYTES, Delivery, Mark, QueueCommand, Settlement, Subscription};
+use leveret_model::queue::{Delivery, Mark, QueueCommand, Settlement, Subscription};
 use leveret_model::shard::{Command, Outcome};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -12,6 +14,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::settle::{Settle, by_queue};
 use super::{Session, clean};
 use crate::connections::{ConsumerReport, Event};
+use crate::credit::Share;
 use crate::node::Node;
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -37,6 +40,7 @@ pub(super) struct Tap {
     written: u64,
     /// The weight of the deliveries that the shard knows to have reached it.
     credited_bytes: u64,
+    credit: Share,
     /// A getter outlives a queue that is deleted and declared again. The new queue counts from zero, and the
     /// front door goes on from here.
     first_number: u64,
@@ -49,7 +53,20 @@ enum Kind {
 
 impl Tap {
     fn new(queue: QueueAddress, name: &Name, kind: Kind, first_number: u64) -> Box<Self> {
-        Box::new(Self { queue, name: name.clone(), kind, written: 0, credited_bytes: 0, first_number })
+        Box::new(Self {
+            queue,
+            name: name.clone(),
+            kind,
+            written: 0,
+            credited_bytes: 0,
+            credit: Share::default(),
+            first_number,
+        })
+    }
+
+    fn renew_credit(&mut self, node: &Node) -> u64 {
+        node.credit.lock().renew(&mut self.credit, Instant::now());
+        self.credit.bytes
     }
 
     fn tell(&self, node: &Node, id: ConsumerId, command: QueueCommand) {
@@ -100,7 +117,8 @@ impl Session {
         let subscription = Subscription { prefetch, exclusive: options.exclusive, ..Subscription::default() }
             .with_arguments(&options.arguments, &self.queue_named(&name))?;
 
-        let tap = Tap::new(queue, &name, Kind::Consumer { options, auto_delete, cancelled: false }, 0);
+        let mut tap = Tap::new(queue, &name, Kind::Consumer { options, auto_delete, cancelled: false }, 0);
+        let subscription = Subscription { credit: tap.renew_credit(self.node()), ..subscription };
         self.0.state.lock().outlets.insert(id, Outlet::Queue(tap));
         self.shard(queue.shard).attach(queue.id, id, self.0.events.clone());
         let result = match self.ask_queue(queue, &name, QueueCommand::Consume(id, subscription)).await {
@@ -182,9 +200,10 @@ impl Session {
                 tap.tell(self.node(), id, QueueCommand::Settle(id, Settlement::Ack, vec![written]));
             }
             // Credit costs a command, so it goes back in large pieces.
-            if mark.bytes >= tap.credited_bytes + CREDIT_BYTES / 8 {
+            if mark.bytes >= tap.credited_bytes + tap.credit.bytes / 4 {
                 tap.credited_bytes = mark.bytes;
-                tap.tell(self.node(), id, QueueCommand::Written(id, Mark { number, ..mark }));
+                let (mark, credit) = (Mark { number, ..mark }, tap.renew_credit(self.node()));
+                tap.tell(self.node(), id, QueueCommand::Written { consumer: id, mark, credit });
             }
         });
         if is_tap.is_none() {
@@ -283,12 +302,13 @@ impl Session {
         kept.flatten().unwrap_or_else(|| {
             self.release(id);
             let (sender, deliveries) = unbounded_channel();
-            let tap = Tap::new(
+            let mut tap = Tap::new(
                 queue,
                 name,
                 Kind::Getter { deliveries: None, next_number: first_number },
                 first_number,
             );
+            tap.renew_credit(self.node());
             self.0.state.lock().outlets.insert(id, Outlet::Queue(tap));
             self.shard(queue.shard).attach(queue.id, id, sender);
             (deliveries, first_number)

@@ -35,7 +35,7 @@ use crate::{MAX_PAYLOAD, NodeName, Position, Unreachable};
 
 pub(crate) const BARRIER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A node that has proposed this recently is likely to again.
-const PROPOSING: Duration = Duration::from_secs(1);
+const PROPOSING: Duration = Duration::from_millis(100);
 const BARRIER_RETRY: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -112,13 +112,18 @@ impl Message {
         ];
         let dead = Self::assemble(head, this.body());
         // Routing reads `CC`, so it cannot wait to be taken out.
-        if obituary.rerouted && this.header("CC").is_some() { dead.with_history().into_owned() } else { dead }
+        if obituary.rerouted && this.header("CC").is_some() { dead.into_history() } else { dead }
     }
 
     /// The message as a client sees it, with its last death in its headers.
     #[inline]
     pub fn with_history(&self) -> Cow<'_, Self> {
         if self.obituary().is_some() { Cow::Owned(self.rewritten(|_| {})) } else { Cow::Borrowed(self) }
+    }
+
+    #[inline]
+    pub(crate) fn into_history(self) -> Self {
+        if let Cow::Owned(written) = self.with_history() { written } else { self }
     }
 
     /// The message as it waits in `leveret.parked`, where it must not expire. `queue` is where it last was.

@@ -9,13 +9,12 @@ use crate::message::Message;
 use crate::stored::{Space, Table};
 use crate::time::{Millis, Time};
 
-/// How many bytes of deliveries may be on their way to one consumer's socket.
-pub const CREDIT_BYTES: u64 = 8 << 20;
-
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subscription {
     /// Zero sets no limit.
     pub prefetch: u16,
+    /// The weight of deliveries that may be on their way to its socket. One delivery always may.
+    pub credit: u64,
     pub priority: i64,
     pub exclusive: bool,
     /// Takes the place of the queue's.
@@ -115,18 +114,18 @@ impl Consumer {
         let unwritten = self.sent_bytes.saturating_sub(self.written.map_or(0, |mark| mark.bytes));
         self.role == Role::Subscribed
             && (prefetch == 0 || self.held.len() < prefetch)
-            && unwritten < CREDIT_BYTES
+            && unwritten <= self.subscription.credit
     }
 }
 
 impl Held {
     #[inline]
-    pub fn delivery(&self, number: u64, counted: bool) -> Delivery {
-        let Queued { message, returns, .. } = &self.queued;
+    pub fn delivery(&self, number: u64, message: Message, counted: bool) -> Delivery {
+        let returns = &self.queued.returns;
         let message = if counted && *returns > 0 {
             message.rewritten(|draft| draft.headers.set("x-delivery-count", i64::from(*returns)))
         } else {
-            message.with_history().into_owned()
+            message.into_history()
         };
         Delivery { message, redelivered: *returns > 0, mark: Mark { number, bytes: self.stream_bytes } }
     }

@@ -2,7 +2,7 @@
 
 use super::consumer::{Consumer, Held, Role};
 use super::ready::{Place, Queued};
-use super::{Life, Queue, Subscription};
+use super::{Life, Queue, SharedMessages, Subscription};
 use crate::ids::{ConsumerId, RunId};
 use crate::message::DeathReason;
 use crate::shard::{ConsumerEvent, Effects, Outcome, Step};
@@ -65,19 +65,20 @@ impl Queue {
         self.counters.delivered += 1;
         self.counters.redelivered += u64::from(queued.returns > 0);
 
-        step.audit.note([
-            id.number,
-            place.position,
-            queued.returns.into(),
-            queued.message.body().len() as u64,
-        ]);
+        step.audit.note([id.number, place.position, queued.returns.into(), queued.content.body_bytes()]);
 
         let number = consumer.next_number;
         consumer.next_number += 1;
-        consumer.sent_bytes += queued.message.weight() as u64;
+        consumer.sent_bytes += queued.content.weight() as u64;
         let held = Held { place, queued, since: step.now, stream_bytes: consumer.sent_bytes };
         let counted = self.settings.counts_deliveries;
-        step.effects.tell(self.spaces.queue, id, || ConsumerEvent::Delivery(held.delivery(number, counted)));
+        step.effects.tell(self.spaces.queue, id, || {
+            ConsumerEvent::Delivery(held.delivery(
+                number,
+                step.shared.read(step.disk, &held.queued.content),
+                counted,
+            ))
+        });
         consumer.held.insert(number, held);
         consumer.in_round = false;
 
@@ -96,7 +97,7 @@ impl Queue {
             if queued.deadline > step.now {
                 return Some((place, queued));
             }
-            self.dead_letter(step, &queued.message, DeathReason::Expired);
+            self.dead_letter(step, &queued.content, DeathReason::Expired);
             if step.is_spent() {
                 self.wake_by(step.now);
                 return None;
@@ -105,7 +106,7 @@ impl Queue {
     }
 
     /// Repeats the deliveries that may not have reached a run's sockets.
-    pub fn redeliver(&self, disk: &Disk, run: RunId, effects: &mut Effects) {
+    pub fn redeliver(&self, disk: &Disk, shared: &SharedMessages, run: RunId, effects: &mut Effects) {
         for (id, consumer) in self.consumers_of(run) {
             if matches!(consumer.role, Role::Leaving { .. }) {
                 continue;
@@ -114,8 +115,13 @@ impl Queue {
                 .held
                 .iter_from(disk, consumer.written.map_or(0, |mark| mark.number.saturating_add(1)))
             {
-                let delivery =
-                    || ConsumerEvent::Delivery(held.delivery(number, self.settings.counts_deliveries));
+                let delivery = || {
+                    ConsumerEvent::Delivery(held.delivery(
+                        number,
+                        shared.read(disk, &held.queued.content),
+                        self.settings.counts_deliveries,
+                    ))
+                };
                 effects.tell(self.id(), id, delivery);
             }
         }

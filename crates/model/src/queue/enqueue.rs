@@ -1,7 +1,7 @@
 //! How messages come in, and how length limits and deaths take them out.
 
 use super::ready::{Place, Queued};
-use super::{Overflow, Queue};
+use super::{Content, Overflow, Queue};
 use crate::ids::ShardId;
 use crate::message::{Death, DeathReason, Message, ParkReason};
 use crate::shard::{Action, Outcome, Parcel, Route, Step};
@@ -9,16 +9,22 @@ use crate::shard::{Action, Outcome, Parcel, Route, Step};
 impl Queue {
     /// Takes a client's message. False: the queue is full, and refuses it.
     #[inline]
-    pub fn publish(&mut self, step: &mut Step, message: &Message) -> bool {
-        let Ok(key) = self.first_sight(step, message) else { return true };
+    pub fn publish(&mut self, step: &mut Step, message: &Message, content: Content) -> bool {
+        let Ok(key) = self.first_sight(step, message) else {
+            step.shared.release(step.disk, &content);
+            return true;
+        };
         if self.refuses(message) {
             if self.settings.overflow == Overflow::RejectPublishDeadLetter {
-                self.dead_letter(step, message, DeathReason::MaxLength);
+                step.disk.grow(content.footprint());
+                self.dead_letter(step, &content, DeathReason::MaxLength);
+            } else {
+                step.shared.release(step.disk, &content);
             }
             return false;
         }
         self.remember(step, key);
-        self.enqueue(step, message.clone());
+        self.enqueue(step, message, content);
         true
     }
 
@@ -40,7 +46,7 @@ impl Queue {
                     break;
                 }
                 self.remember(step, key);
-                self.enqueue(step, message);
+                self.enqueue(step, &message, Content::Own(message.clone()));
             }
             next = number.saturating_add(1);
         }
@@ -57,9 +63,10 @@ impl Queue {
     }
 
     #[inline]
-    fn enqueue(&mut self, step: &mut Step, message: Message) {
-        let weight = message.weight();
-        step.disk.grow(weight);
+    fn enqueue(&mut self, step: &mut Step, message: &Message, content: Content) {
+        let weight = content.weight();
+        step.disk.grow(content.footprint());
+        self.shares |= matches!(content, Content::Shared { .. });
         self.counters.published += 1;
 
         let ttl = message.expiration().into_iter().chain(self.settings.message_ttl).min();
@@ -68,7 +75,7 @@ impl Queue {
             max => message.properties().priority().min(max),
         };
         let place = Place { priority, position: self.next_position };
-        let queued = Queued { message, deadline: step.now.deadline(ttl), returns: 0 };
+        let queued = Queued { content, deadline: step.now.deadline(ttl), returns: 0 };
         self.next_position += 1;
 
         if self.ready.len() == 0
@@ -93,7 +100,7 @@ impl Queue {
                 return self.wake_by(step.now);
             }
             let Some((_, queued)) = self.ready.pop(step.disk) else { return };
-            self.dead_letter(step, &queued.message, DeathReason::MaxLength);
+            self.dead_letter(step, &queued.content, DeathReason::MaxLength);
         }
     }
 
@@ -103,9 +110,8 @@ impl Queue {
         self.ready.insert(&mut self.spaces, place, queued);
     }
 
-    pub(super) fn dead_letter(&mut self, step: &mut Step, message: &Message, reason: DeathReason) {
-        step.spend(message.weight());
-        step.disk.shrink(message.weight());
+    pub(super) fn dead_letter(&mut self, step: &mut Step, content: &Content, reason: DeathReason) {
+        step.spend(content.weight());
         let exchange = self.settings.dead_letter_exchange.as_deref();
         let queue = self.name.clone();
         let route = match exchange {
@@ -114,12 +120,13 @@ impl Queue {
             None if reason == DeathReason::DeliveryLimit => {
                 Route::Park { reason: ParkReason::DeliveryLimit, queue: Some(queue) }
             }
-            None => return,
+            None => return step.release(content),
         };
         let routing_key = exchange.and(self.settings.dead_letter_routing_key.as_deref());
         let death =
             Death { reason, queue: self.id(), queue_name: &self.name, time: step.now, exchange, routing_key };
         self.counters.dead_lettered += 1;
-        step.send(&self.vhost, message.dead_lettered(&death), route);
+        let message = step.take(content).dead_lettered(&death);
+        step.send(&self.vhost, message, route);
     }
 }

@@ -10,13 +10,14 @@ mod report;
 mod retry;
 mod settings;
 mod settle;
+mod shared;
 mod subscribe;
 mod wake;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-pub use consumer::{CREDIT_BYTES, Delivery, Mark, Settlement, Subscription};
+pub use consumer::{Delivery, Mark, Settlement, Subscription};
 pub use ready::Place;
 pub use redrive::{Redrive, RedriveFilter, RedriveProgress};
 pub use report::{Browsed, Counters, QueueReport};
@@ -28,9 +29,11 @@ use self::consumer::{Consumer, Role};
 use self::deduplication::Deduplication;
 use self::ready::{Queued, Ready};
 use self::redrive::RedriveJob;
+use self::shared::Trash;
+pub(crate) use self::shared::{Content, SharedMessages};
 use crate::ids::{ConsumerId, Name, QueueId};
 use crate::shard::{ConsumerEvent, Outcome, Step, Taken};
-use crate::stored::{Checkpoint, Disk, Owner, Space, Table};
+use crate::stored::{Checkpoint, Owner, Space, Table};
 use crate::time::Time;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,8 +48,12 @@ pub enum QueueCommand {
     Consume(ConsumerId, Subscription),
     Get(ConsumerId),
     SetPrefetch(ConsumerId, u16),
-    /// The deliveries up to this one have reached the socket.
-    Written(ConsumerId, Mark),
+    /// The deliveries up to `mark` have reached the socket, and `credit` more may follow.
+    Written {
+        consumer: ConsumerId,
+        mark: Mark,
+        credit: u64,
+    },
     Settle(ConsumerId, Settlement, Vec<Range<u64>>),
     /// Stops deliveries. What the consumer holds can still be settled.
     Cancel(ConsumerId),
@@ -105,6 +112,8 @@ pub(crate) struct Queue {
     deduplication: Option<Box<Deduplication>>,
     redrive: Option<Box<RedriveJob>>,
     counters: Counters,
+    /// It has had a shared message, so it cannot drop its messages unseen.
+    shares: bool,
 }
 
 /// Hands out the key ranges of one queue's collections.
@@ -145,6 +154,7 @@ impl Queue {
             deduplication: None,
             redrive: None,
             counters: Counters::default(),
+            shares: false,
         }
     }
 
@@ -155,7 +165,7 @@ impl Queue {
     pub fn apply(&mut self, step: &mut Step, command: QueueCommand) -> Option<Outcome> {
         match command {
             QueueCommand::Touch => return Some(self.touch(step)),
-            QueueCommand::Purge => return Some(Outcome::Removed(self.purge(step.disk))),
+            QueueCommand::Purge => return Some(Outcome::Removed(self.purge(step))),
             QueueCommand::Delete { if_unused, if_empty } => return Some(self.delete(if_unused, if_empty)),
             QueueCommand::Consume(id, subscription) => return self.consume(step, id, subscription),
             QueueCommand::Get(id) => return Some(self.get(step, id)),
@@ -163,7 +173,9 @@ impl Queue {
             QueueCommand::SetPrefetch(id, prefetch) => {
                 self.adjust(id, |consumer| consumer.subscription.prefetch = prefetch);
             }
-            QueueCommand::Written(id, mark) => self.adjust(id, |consumer| consumer.written = Some(mark)),
+            QueueCommand::Written { consumer, mark, credit } => self.adjust(consumer, |consumer| {
+                (consumer.written, consumer.subscription.credit) = (Some(mark), credit);
+            }),
             QueueCommand::Settle(id, how, numbers) => self.settle(step, id, how, numbers),
             QueueCommand::Cancel(id) => self.cancel(step, id),
             QueueCommand::Release { consumer, unseen } => self.release(step, consumer, unseen),
@@ -192,10 +204,10 @@ impl Queue {
             if consumer.role == Role::Subscribed {
                 step.effects.tell(id, consumer_id, || ConsumerEvent::Cancelled);
             }
-            consumer.held.discard(step.disk);
+            throw_away(step, self.shares, Trash::Held(consumer.held));
         }
-        self.ready.discard(step.disk);
-        self.waiting.discard(step.disk);
+        throw_away(step, self.shares, Trash::Ready(self.ready));
+        throw_away(step, self.shares, Trash::Waiting(self.waiting));
         if let Some(deduplication) = self.deduplication {
             deduplication.discard(step.disk);
         }
@@ -220,15 +232,15 @@ impl Queue {
         Outcome::Status { ready: self.ready.len() + self.returning(), consumers: self.subscribed }
     }
 
-    fn purge(&mut self, disk: &mut Disk) -> u64 {
+    fn purge(&mut self, step: &mut Step) -> u64 {
         let ready = std::mem::replace(&mut self.ready, Ready::new(&mut self.spaces));
         let waiting = std::mem::replace(&mut self.waiting, Table::new(self.spaces.next()));
         let removed = ready.len() + waiting.len() + self.returning();
         for consumer in self.leaving.drain(..).filter_map(|id| self.consumers.remove(&id)) {
-            consumer.held.discard(disk);
+            throw_away(step, self.shares, Trash::Held(consumer.held));
         }
-        ready.discard(disk);
-        waiting.discard(disk);
+        throw_away(step, self.shares, Trash::Ready(ready));
+        throw_away(step, self.shares, Trash::Waiting(waiting));
         removed
     }
 
@@ -253,4 +265,8 @@ impl Queue {
     fn wake_by(&mut self, time: Time) {
         self.due = self.due.min(time);
     }
+}
+
+fn throw_away(step: &mut Step, shares: bool, trash: Trash) {
+    if shares { step.shared.trash.push_back(trash) } else { trash.discard(step.disk) }
 }

@@ -3,14 +3,13 @@
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::Spaces;
-use crate::message::Message;
+use super::{Content, Spaces};
 use crate::stored::{Checkpoint, Disk, Fifo, Table, Weighed};
 use crate::time::Time;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Queued {
-    pub message: Message,
+    pub content: Content,
     #[serde(with = "crate::time::mostly_never")]
     pub deadline: Time,
     /// How many deliveries of it have come back.
@@ -19,7 +18,7 @@ pub(super) struct Queued {
 
 impl Weighed for Queued {
     fn weight(&self) -> usize {
-        self.message.weight()
+        self.content.footprint()
     }
 }
 
@@ -79,7 +78,7 @@ impl Ready {
         if !lane.in_order.is_empty() && queued.deadline < lane.last_deadline {
             return self.insert(spaces, place, queued);
         }
-        let body_bytes = queued.message.body().len() as u64;
+        let body_bytes = queued.content.body_bytes();
         lane.last_deadline = queued.deadline;
         lane.in_order.push(place.position, queued);
         self.len += 1;
@@ -89,7 +88,7 @@ impl Ready {
     /// Adds a message at any position.
     pub fn insert(&mut self, spaces: &mut Spaces, place: Place, queued: Queued) {
         self.len += 1;
-        self.body_bytes += queued.message.body().len() as u64;
+        self.body_bytes += queued.content.body_bytes();
         if queued.deadline != Time::NEVER {
             self.deadlines.insert((queued.deadline, place.position), place.priority);
         }
@@ -120,7 +119,7 @@ impl Ready {
             queued
         };
         self.len -= 1;
-        self.body_bytes -= queued.message.body().len() as u64;
+        self.body_bytes -= queued.content.body_bytes();
         Some(queued)
     }
 

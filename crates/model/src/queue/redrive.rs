@@ -98,7 +98,7 @@ impl Queue {
         let mut bytes = 0;
         let mut batch = Vec::new();
         for (place, queued) in self.ready.iter_from(step.disk, job.next) {
-            bytes += queued.message.weight();
+            bytes += queued.content.weight();
             batch.push(place);
             if place.position >= job.end || bytes > 256 << 10 {
                 break;
@@ -120,13 +120,14 @@ impl Queue {
             job.progress.examined += 1;
             // Each message is taken out, even to stay: only then can the ones behind it leave.
             let queued = self.ready.remove(step.disk, place).expect("the messages ahead of it are loose");
-            match job.request.way_back(&queued.message.with_history()) {
+            match job.request.way_back(&step.shared.read(step.disk, &queued.content).into_history()) {
                 Some((message, route)) => {
                     job.progress.moved += 1;
+                    step.release(&queued.content);
                     step.send(&self.vhost, message, route);
                 }
                 None => {
-                    step.disk.grow(queued.message.weight());
+                    step.disk.grow(queued.content.footprint());
                     self.restore(place, queued);
                 }
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::ready::Place;
-use super::{Queue, RedriveProgress};
+use super::{Queue, RedriveProgress, SharedMessages};
 use crate::ids::ConsumerId;
 use crate::message::Message;
 use crate::stored::Disk;
@@ -68,12 +68,17 @@ impl Queue {
         }
     }
 
-    pub fn browse<'a>(&'a self, disk: &'a Disk, from: Place) -> impl Iterator<Item = Browsed> + 'a {
+    pub fn browse<'a>(
+        &'a self,
+        disk: &'a Disk,
+        shared: &'a SharedMessages,
+        from: Place,
+    ) -> impl Iterator<Item = Browsed> + 'a {
         let ready = self.ready.iter_from(disk, from);
         ready.map(|(place, queued)| Browsed {
             place,
             redelivered: queued.returns > 0,
-            message: queued.message.with_history().into_owned(),
+            message: shared.read(disk, &queued.content).into_history(),
         })
     }
 }

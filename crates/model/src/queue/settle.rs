@@ -23,7 +23,8 @@ impl Queue {
         let numbers = numbers.into_iter().flat_map(|range| range.start..range.end.min(sent));
         if how == Settlement::Ack {
             for held in numbers.filter_map(|number| consumer.held.remove(step.disk, number)) {
-                step.disk.shrink(held.queued.message.weight());
+                step.disk.shrink(held.queued.content.footprint());
+                step.shared.release(step.disk, &held.queued.content);
                 self.counters.acknowledged += 1;
             }
         } else {
@@ -48,7 +49,7 @@ impl Queue {
             }
             if let Some((number, held)) = consumer.held.pop_first(step.disk) {
                 let seen = matches!(consumer.role, Role::Leaving { unseen } if number < unseen);
-                step.spend(held.queued.message.weight());
+                step.spend(held.queued.content.footprint());
                 self.take_one_back(step, held, if seen { Settlement::Fail } else { Settlement::Unseen });
             } else if let Some(consumer) = self.consumers.remove(&id) {
                 consumer.held.discard(step.disk);
@@ -58,15 +59,15 @@ impl Queue {
     }
 
     fn take_one_back(&mut self, step: &mut Step, Held { place, mut queued, .. }: Held, how: Settlement) {
-        step.disk.grow(queued.message.weight());
+        step.disk.grow(queued.content.footprint());
         match how {
-            Settlement::Ack => return,
-            Settlement::Discard => return self.dead_letter(step, &queued.message, DeathReason::Rejected),
+            Settlement::Ack => return step.release(&queued.content),
+            Settlement::Discard => return self.dead_letter(step, &queued.content, DeathReason::Rejected),
             Settlement::Unseen => return self.restore(place, queued),
             Settlement::Fail | Settlement::Return => queued.returns = queued.returns.saturating_add(1),
         }
         if self.settings.delivery_limit.is_some_and(|limit| queued.returns > limit) {
-            return self.dead_letter(step, &queued.message, DeathReason::DeliveryLimit);
+            return self.dead_letter(step, &queued.content, DeathReason::DeliveryLimit);
         }
         let retry = self.settings.retry.as_ref();
         let Some(retry) =

@@ -32,7 +32,7 @@ impl Queue {
                 return self.wake_by(due);
             }
             if let Some(((_, position), (priority, queued))) = self.waiting.pop_first(step.disk) {
-                step.spend(queued.message.weight());
+                step.spend(queued.content.footprint());
                 self.ready.insert(&mut self.spaces, Place { priority, position }, queued);
             }
         }
@@ -44,7 +44,7 @@ impl Queue {
                 return self.wake_by(deadline);
             }
             let queued = self.ready.remove(step.disk, place).expect("a message with a deadline is ready");
-            self.dead_letter(step, &queued.message, DeathReason::Expired);
+            self.dead_letter(step, &queued.content, DeathReason::Expired);
         }
     }
 
@@ -100,11 +100,12 @@ impl Queue {
                 return;
             };
             if queued.deadline <= step.now {
-                self.dead_letter(step, &queued.message, DeathReason::Expired);
+                self.dead_letter(step, &queued.content, DeathReason::Expired);
             } else {
-                step.spend(queued.message.weight());
+                step.spend(queued.content.weight());
                 let route = Route::Park { reason: ParkReason::QueueExpired, queue: Some(self.name.clone()) };
-                step.send(&self.vhost, queued.message, route);
+                let message = step.take(&queued.content);
+                step.send(&self.vhost, message, route);
             }
         }
         self.wake_by(step.now);

@@ -1,10 +1,12 @@
 //! Applies one log entry. A stale command gets an outcome, never a panic, which would stop every replica.
 
+use smallvec::SmallVec;
+
 use super::wakeups::Sleeper;
 use super::{Changes, Command, Outcome, Parts, ShardChange, ShardEntry, Step};
 use crate::ids::QueueId;
 use crate::message::Message;
-use crate::queue::{Life, Queue};
+use crate::queue::{Content, Life, Queue};
 use crate::runs::Answer;
 
 /// What a wake-up costs before it touches any message.
@@ -27,6 +29,7 @@ impl Parts {
             self.wake_due(step);
         }
         step.audit.note_outcomes(&outcomes);
+        step.empty_trash();
         let answer = Answer { number: proposal.number, outcomes };
         self.runs.record(proposal.run, &answer);
         step.effects.answer(proposal.run, answer);
@@ -81,13 +84,22 @@ impl Parts {
     }
 
     fn enqueue(&mut self, step: &mut Step, queues: &[QueueId], messages: &[Message]) -> Option<Outcome> {
+        let share = |message: &Message| step.shared.share(step.disk, message.clone(), queues.len());
+        let mut contents: SmallVec<[Content; 1]> = messages.iter().map(share).collect();
         let mut refused = Vec::new();
         let mut found = false;
-        for id in queues {
+        for (turn, id) in queues.iter().enumerate() {
+            let is_last = turn + 1 == queues.len();
+            let mut own = if is_last { std::mem::take(&mut contents) } else { contents.clone() }.into_iter();
             let publish = |queue: &mut Queue, step: &mut Step| {
-                refused.extend((0..messages.len()).filter(|index| !queue.publish(step, &messages[*index])));
+                for (index, (message, content)) in messages.iter().zip(&mut own).enumerate() {
+                    if !queue.publish(step, message, content) {
+                        refused.push(index);
+                    }
+                }
             };
             found |= self.queues.change(step, &mut self.wakeups, *id, publish).is_some();
+            own.for_each(|content| step.shared.release(step.disk, &content));
         }
         if found {
             (!refused.is_empty()).then_some(Outcome::Refused(refused))

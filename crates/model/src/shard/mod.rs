@@ -33,6 +33,7 @@ use self::schedule::Schedule;
 use self::wakeups::{Sleeper, Wakeups};
 use crate::codec::{decode_stored, encode};
 use crate::ids::ShardId;
+use crate::queue::SharedMessages;
 use crate::runs::Runs;
 use crate::stored::{Disk, Owner, Space};
 use crate::time::Time;
@@ -43,14 +44,21 @@ const RECORD: Space = Space::new(Owner::ShardRecord, 0, 0);
 pub struct Shard {
     id: ShardId,
     disk: Disk,
-    now: Time,
-    outbox: Outbox,
-    audit: Audit,
+    common: Common,
     parts: Parts,
 }
 
+/// Everything that a [`Step`] carries.
+#[derive(Default, Serialize, Deserialize)]
+struct Common {
+    now: Time,
+    outbox: Outbox,
+    shared: SharedMessages,
+    audit: Audit,
+}
+
 /// Everything that a [`Step`] acts on.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Parts {
     /// How many of the catalog's changes have been applied.
     changes: u64,
@@ -65,34 +73,25 @@ impl Shard {
     /// The shard as of its last checkpoint. Only the queues' records are read, not their messages.
     pub fn load(id: ShardId, storage: Box<dyn Storage>) -> Self {
         let disk = Disk::new(storage);
-        let (now, outbox, audit, mut parts) =
-            disk.get(RECORD, 0u64).map(|record| decode_stored(&record)).unwrap_or_else(|| {
-                let (runs, queues, wakeups) = Default::default();
-                (
-                    Time(0),
-                    Outbox::new(),
-                    Audit::default(),
-                    Parts { changes: 0, runs, queues, schedule: Schedule::new(), wakeups },
-                )
-            });
+        let (common, mut parts): (Common, Parts) =
+            disk.get(RECORD, 0u64).map(|record| decode_stored(&record)).unwrap_or_default();
         parts.queues.load(&disk);
         let queues = parts.queues.by_id.iter().map(|(id, queue)| (Sleeper::Queue(*id), queue.due));
         for (sleeper, due) in queues.chain(parts.schedule.dues()) {
             parts.wakeups.set(sleeper, Time::NEVER, due);
         }
-        Self { id, disk, now, outbox, audit, parts }
+        Self { id, disk, common, parts }
     }
 
     pub fn apply(&mut self, time: Time, entry: ShardEntry, effects: &mut Effects) {
-        self.now = self.now.max(time); // A new leader's clock may lag the old one's.
-        self.audit.seal_if_due(self.now);
-        let mut step = Step::new(self.now, &mut self.disk, &mut self.outbox, &mut self.audit, effects);
-        self.parts.apply(&mut step, entry);
+        self.common.now = self.common.now.max(time); // A new leader's clock may lag the old one's.
+        self.common.audit.seal_if_due(self.common.now);
+        self.parts.apply(&mut Step::new(&mut self.disk, &mut self.common, effects), entry);
     }
 
     /// What this replica has done up to a recent entry, for the others to compare.
     pub fn seal(&self) -> Seal {
-        self.audit.seal
+        self.common.audit.seal
     }
 
     /// Roughly the memory that a checkpoint would free.
@@ -107,10 +106,11 @@ impl Shard {
         checkpoint.allowance = cache_bytes / 4;
         self.parts.schedule.save(&mut checkpoint);
         checkpoint.allowance += cache_bytes / 4;
-        self.outbox.save(&mut checkpoint);
+        self.common.outbox.save(&mut checkpoint);
+        self.common.shared.save(&mut checkpoint);
         checkpoint.allowance += cache_bytes / 2;
         self.parts.queues.save(&mut checkpoint);
-        checkpoint.put(RECORD, 0u64, encode(&(self.now, &self.outbox, &self.audit, &self.parts)));
+        checkpoint.put(RECORD, 0u64, encode(&(&self.common, &self.parts)));
         checkpoint.changes
     }
 }

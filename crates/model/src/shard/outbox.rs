@@ -145,8 +145,8 @@ pub(super) struct Lane {
     pub full: bool,
 }
 
-impl Outbox {
-    pub fn new() -> Self {
+impl Default for Outbox {
+    fn default() -> Self {
         let unrouted = Fifo::new(Space::new(Owner::Unrouted, 0, 0));
         Self {
             unrouted,
@@ -157,7 +157,9 @@ impl Outbox {
             parked: BTreeMap::new(),
         }
     }
+}
 
+impl Outbox {
     pub fn push(&mut self, item: Move) {
         self.unrouted.push(self.next_move, item);
         self.next_move += 1;

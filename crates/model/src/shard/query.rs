@@ -21,7 +21,7 @@ pub struct OutboxReport {
 impl Shard {
     /// When the leader must propose an entry, if nobody else has.
     pub fn next_due(&self) -> Time {
-        self.parts.wakeups.next_due()
+        if self.common.shared.has_trash() { self.common.now } else { self.parts.wakeups.next_due() }
     }
 
     /// How many of the catalog's changes it has applied.
@@ -40,7 +40,7 @@ impl Shard {
     /// The deliveries that a run may have missed while its replica installed a snapshot.
     pub fn redeliver(&self, queue: QueueId, effects: &mut Effects) {
         if let Some((queue, run)) = self.parts.queues.open(queue).zip(effects.run) {
-            queue.redeliver(&self.disk, run, effects);
+            queue.redeliver(&self.disk, &self.common.shared, run, effects);
         }
     }
 
@@ -50,7 +50,7 @@ impl Shard {
             Command::Queue(id, command) => {
                 self.parts.queues.open(*id).is_some_and(|queue| queue.can_wait(command))
             }
-            Command::Delivered { lane, full: false, .. } => self.has_sent(*lane, self.outbox.awaited),
+            Command::Delivered { lane, full: false, .. } => self.has_sent(*lane, self.common.outbox.awaited),
             _ => false,
         }
     }
@@ -76,7 +76,11 @@ impl Shard {
     }
 
     pub fn browse(&self, queue: QueueId, from: Place) -> impl Iterator<Item = Browsed> {
-        self.parts.queues.open(queue).into_iter().flat_map(move |queue| queue.browse(&self.disk, from))
+        self.parts
+            .queues
+            .open(queue)
+            .into_iter()
+            .flat_map(move |queue| queue.browse(&self.disk, &self.common.shared, from))
     }
 
     /// What the `wanted` exchanges hold, in order of due time and number.
@@ -97,29 +101,30 @@ impl Shard {
     }
 
     pub fn unrouted(&self) -> impl Iterator<Item = (u64, Move)> {
-        self.outbox.unrouted.iter_from(&self.disk, 0)
+        self.common.outbox.unrouted.iter_from(&self.disk, 0)
     }
 
     pub fn has_unrouted(&self) -> bool {
-        !self.outbox.unrouted.is_empty()
+        !self.common.outbox.unrouted.is_empty()
     }
 
     /// The lanes that have parcels.
     pub fn lanes(&self, range: impl RangeBounds<LaneId>) -> impl Iterator<Item = LaneId> {
-        self.outbox.lanes.range(range).map(|(id, _)| *id)
+        self.common.outbox.lanes.range(range).map(|(id, _)| *id)
     }
 
     pub fn has_lane(&self, lane: LaneId) -> bool {
-        self.outbox.lanes.contains_key(&lane)
+        self.common.outbox.lanes.contains_key(&lane)
     }
 
     /// Whether the lane's target was last found full.
     pub fn is_lane_full(&self, lane: LaneId) -> bool {
-        self.outbox.lanes.get(&lane).is_some_and(|lane| lane.full)
+        self.common.outbox.lanes.get(&lane).is_some_and(|lane| lane.full)
     }
 
     pub fn parcels(&self, lane: LaneId, from: u64) -> impl Iterator<Item = (u64, Parcel)> {
-        self.outbox
+        self.common
+            .outbox
             .lanes
             .get(&lane)
             .into_iter()
@@ -128,7 +133,7 @@ impl Shard {
 
     /// The number that the next parcel will get.
     pub fn next_parcel(&self) -> u64 {
-        self.outbox.next_parcel
+        self.common.outbox.next_parcel
     }
 
     /// Whether the parcels below `next` have all arrived, but for those whose target is full.
@@ -141,7 +146,10 @@ impl Shard {
     }
 
     pub fn outbox_report(&self) -> OutboxReport {
-        let parcels: u64 = self.outbox.lanes.values().map(|lane| lane.parcels.len()).sum();
-        OutboxReport { waiting: self.outbox.unrouted.len() + parcels, parked: self.outbox.parked.clone() }
+        let parcels: u64 = self.common.outbox.lanes.values().map(|lane| lane.parcels.len()).sum();
+        OutboxReport {
+            waiting: self.common.outbox.unrouted.len() + parcels,
+            parked: self.common.outbox.parked.clone(),
+        }
     }
 }

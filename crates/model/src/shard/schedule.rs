@@ -109,12 +109,14 @@ struct Held {
     id: Option<Name>,
 }
 
-impl Schedule {
-    pub fn new() -> Self {
+impl Default for Schedule {
+    fn default() -> Self {
         let ids = Table::new(Space::new(Owner::ScheduleIds, 0, 0));
         Self { holders: BTreeMap::new(), ids, next_number: 0, accepted: BTreeMap::new() }
     }
+}
 
+impl Schedule {
     pub fn hold(
         &mut self,
         step: &mut Step,
@@ -317,7 +319,7 @@ impl Schedule {
 
 impl Holder {
     fn describe(&self, shard: ShardId, slot: Slot, Held { message, id }: Held) -> Scheduled {
-        let message = message.with_history().into_owned();
+        let message = message.into_history();
         Scheduled { id: id.unwrap_or_else(|| slot.id(shard)), slot, exchange: self.name.clone(), message }
     }
 }

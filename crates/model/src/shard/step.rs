@@ -1,11 +1,11 @@
 //! What the parts of a shard share while it applies one entry.
 
-use super::Outcome;
 use super::audit::{Audit, Seal};
 use super::outbox::{Move, Outbox, Route};
+use super::{Common, Outcome};
 use crate::ids::{ConsumerId, Name, NodeName, QueueId, RunId};
 use crate::message::{Message, ParkReason};
-use crate::queue::Delivery;
+use crate::queue::{Content, Delivery, SharedMessages};
 use crate::runs::Answer;
 use crate::stored::Disk;
 use crate::time::Time;
@@ -19,19 +19,15 @@ pub(crate) struct Step<'a> {
     pub disk: &'a mut Disk,
     pub outbox: &'a mut Outbox,
     pub audit: &'a mut Audit,
+    pub shared: &'a mut SharedMessages,
     pub effects: &'a mut Effects,
     budget: isize,
 }
 
 impl<'a> Step<'a> {
-    pub fn new(
-        now: Time,
-        disk: &'a mut Disk,
-        outbox: &'a mut Outbox,
-        audit: &'a mut Audit,
-        effects: &'a mut Effects,
-    ) -> Self {
-        Self { now, disk, outbox, audit, effects, budget: BUDGET }
+    pub(super) fn new(disk: &'a mut Disk, common: &'a mut Common, effects: &'a mut Effects) -> Self {
+        let Common { now, outbox, shared, audit } = common;
+        Self { now: *now, disk, outbox, shared, audit, effects, budget: BUDGET }
     }
 
     pub fn is_spent(&self) -> bool {
@@ -48,6 +44,26 @@ impl<'a> Step<'a> {
 
     pub fn renew_budget(&mut self) {
         self.budget = BUDGET;
+    }
+
+    /// A queue lets go of a message.
+    pub fn release(&mut self, content: &Content) {
+        self.disk.shrink(content.footprint());
+        self.shared.release(self.disk, content);
+    }
+
+    /// A queue lets go of a message that is going somewhere else.
+    pub fn take(&mut self, content: &Content) -> Message {
+        let message = self.shared.read(self.disk, content);
+        self.release(content);
+        message
+    }
+
+    pub fn empty_trash(&mut self) {
+        while self.shared.has_trash() && !self.is_spent() {
+            let weight = self.shared.empty_trash(self.disk);
+            self.spend(weight);
+        }
     }
 
     pub fn send(&mut self, vhost: &Name, message: Message, route: Route) {

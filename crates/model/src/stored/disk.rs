@@ -7,7 +7,7 @@ use leveret_kv::{Change, Storage};
 
 /// One read from storage ends at whichever of these comes first.
 const READ_AHEAD_ENTRIES: usize = 256;
-const READ_AHEAD_BYTES: usize = 256 << 10;
+const READ_AHEAD_BYTES: usize = 512 << 10;
 
 /// A shard's last checkpoint, and what has piled up for the next one.
 pub(crate) struct Disk {

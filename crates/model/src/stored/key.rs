@@ -18,6 +18,7 @@ pub(crate) enum Owner {
     Holder,
     ScheduleIds,
     Graves,
+    SharedMessages,
 }
 
 /// The key range of one collection.

@@ -5,6 +5,7 @@ mod catalog;
 mod cluster;
 mod dead_letters;
 mod declares;
+mod fan_out;
 mod fields;
 mod messages;
 mod nonsense;

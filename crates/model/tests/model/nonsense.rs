@@ -199,11 +199,17 @@ impl Dice<'_> {
             3..9 => {
                 let (prefetch, priority) = (self.below(4) as u16, self.below(2) as i64);
                 let (exclusive, timeout) = (self.below(6) == 0, self.sometimes(Self::span));
-                QueueCommand::Consume(consumer, Subscription { prefetch, priority, exclusive, timeout })
+                QueueCommand::Consume(
+                    consumer,
+                    Subscription { prefetch, credit: 2 << 20, priority, exclusive, timeout },
+                )
             }
             9..14 => QueueCommand::Get(consumer),
             14 | 15 => QueueCommand::SetPrefetch(consumer, self.below(4) as u16),
-            16 | 17 => QueueCommand::Written(consumer, Mark { number: self.number(), bytes: self.number() }),
+            16 | 17 => {
+                let mark = Mark { number: self.number(), bytes: self.number() };
+                QueueCommand::Written { consumer, mark, credit: self.number() }
+            }
             18 | 19 => QueueCommand::Cancel(consumer),
             20..24 => QueueCommand::Release { consumer, unseen: self.number() },
             24..27 => {

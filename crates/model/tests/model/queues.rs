@@ -3,11 +3,11 @@
 use leveret_model::catalog::PolicyKind;
 use leveret_model::message::Message;
 use leveret_model::queue::Settlement::{Ack, Fail, Return};
-use leveret_model::queue::{CREDIT_BYTES, QueueCommand, Subscription};
+use leveret_model::queue::{QueueCommand, Subscription};
 use leveret_model::shard::{Command, ConsumerEvent, Effects, Outcome};
 use leveret_model::time::Millis;
 
-use crate::cluster::{Cluster, Consumer};
+use crate::cluster::{CREDIT_BYTES, Cluster, Consumer};
 use crate::messages::{Handy, table, texts, to};
 
 fn jobs<const N: usize>(bodies: [&str; N]) -> [Message; N] {
@@ -96,7 +96,10 @@ fn credit_bounds_what_is_on_its_way_and_a_snapshot_repeats_only_that() {
     let [.., before_last, last] = &written[..] else { panic!("too few deliveries") };
     assert!(before_last.mark.bytes < CREDIT_BYTES && last.mark.bytes >= CREDIT_BYTES);
 
-    cluster.tell(worker.queue, QueueCommand::Written(worker.id, last.mark));
+    cluster.tell(
+        worker.queue,
+        QueueCommand::Written { consumer: worker.id, mark: last.mark, credit: CREDIT_BYTES },
+    );
     let skipped: Vec<_> = cluster.events(worker).into_iter().map(|event| (worker.id, event)).collect();
     assert_eq!(written.len() + skipped.len(), 30);
     let replicas = &mut cluster.shards[usize::from(worker.queue.shard.0)];

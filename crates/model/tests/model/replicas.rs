@@ -1,6 +1,7 @@
 //! Three replicas of one shard that treat their storage differently, and must agree on everything.
 
 use bytes::Bytes;
+use leveret_kv::Storage;
 use leveret_model::codec::{decode, encode};
 use leveret_model::ids::{RunId, ShardId};
 use leveret_model::queue::Place;
@@ -96,6 +97,16 @@ impl Replicas {
         };
         let expected = contents(&self.plain);
         assert!(contents(&self.saving.0) == expected && contents(&self.restarting.0) == expected);
+    }
+
+    pub fn stored_bytes(&mut self) -> usize {
+        self.checkpoint(0);
+        let mut bytes = 0;
+        self.restarting.1.scan(&[], &[0xff], &mut |_, value| {
+            bytes += value.len();
+            true
+        });
+        bytes
     }
 
     /// Nothing is stored but the shard's record, and one for each queue.

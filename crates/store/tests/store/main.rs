@@ -37,11 +37,16 @@ fn files(directory: &Path, extension: &str) -> Vec<PathBuf> {
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
 }
 
-/// Waits until a database's tables are smaller than `bytes`. Its few write-ahead logs are kept for reuse.
+/// Waits until a database's tables and blobs are smaller than `bytes`. Its few write-ahead logs are kept for reuse.
 fn expect_to_shrink(database: &Path, bytes: u64) {
     let size = || -> u64 {
         assert!(files(database, "log").len() <= 5);
-        files(database, "sst").iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+        [files(database, "sst"), files(database, "blob")]
+            .iter()
+            .flatten()
+            .filter_map(|file| file.metadata().ok())
+            .map(|file| file.len())
+            .sum()
     };
     for _ in 0..600 {
         if size() < bytes {

@@ -21,6 +21,8 @@ pub struct Consumer {
     pub id: ConsumerId,
 }
 
+pub const CREDIT_BYTES: u64 = 2 << 20;
+
 pub fn named(id: &str) -> Named {
     Named { vhost: "/".into(), id: id.into(), writable: None }
 }
@@ -87,15 +89,17 @@ impl Cluster {
             None => self.walk(exchange, &message).into_destinations(&vhost, SHARDS, &Action::Publish, id),
         };
         let mut taken = !destinations.is_empty();
-        for Destination { lane, action } in destinations {
-            let command = match action {
-                Action::Hold(hold) => Command::Hold(hold, message.clone()),
+        let is_same_command =
+            |a: &Destination, b: &Destination| a.lane.shard == b.lane.shard && a.action == b.action;
+        for group in destinations.chunk_by(is_same_command) {
+            let command = match &group[0].action {
+                Action::Hold(hold) => Command::Hold(hold.clone(), message.clone()),
                 _ => Command::Enqueue {
-                    queues: lane.queue.into_iter().collect(),
+                    queues: group.iter().filter_map(|destination| destination.lane.queue).collect(),
                     messages: [message.clone()].into(),
                 },
             };
-            taken &= self.ask(lane.shard, command).is_none();
+            taken &= self.ask(group[0].lane.shard, command).is_none();
         }
         taken
     }
@@ -122,7 +126,13 @@ impl Cluster {
 
     pub fn subscribe(&mut self, queue: &str, subscription: Subscription) -> Consumer {
         let consumer = self.new_consumer(queue);
-        assert_eq!(self.tell(consumer.queue, QueueCommand::Consume(consumer.id, subscription)), None);
+        assert_eq!(
+            self.tell(
+                consumer.queue,
+                QueueCommand::Consume(consumer.id, Subscription { credit: CREDIT_BYTES, ..subscription })
+            ),
+            None
+        );
         consumer
     }
 

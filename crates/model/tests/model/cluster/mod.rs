@@ -5,7 +5,7 @@ mod leader;
 
 use std::collections::BTreeMap;
 
-pub use client::{Consumer, named};
+pub use client::{CREDIT_BYTES, Consumer, named};
 use leveret_model::catalog::{
     Catalog, CatalogCommand, CatalogEffects, CatalogEntry, RoutingChange, Vhost, VhostCommand,
 };
