@@ -7,25 +7,24 @@ use crate::message::{Death, DeathReason, Message, ParkReason};
 use crate::shard::{Action, Outcome, Parcel, Route, Step};
 
 impl Queue {
-    /// Takes a client's message. False: the queue is full, and refuses it.
+    /// Takes a client's message, or its `shared` copy. False: the queue is full, and refuses it.
     #[inline]
-    pub fn publish(&mut self, step: &mut Step, message: &Message, content: Content) -> bool {
-        let Ok(key) = self.first_sight(step, message) else {
-            step.shared.release(step.disk, &content);
+    pub fn publish(&mut self, step: &mut Step, message: Message, shared: Option<Content>) -> bool {
+        let sight = self.first_sight(step, &message);
+        let is_refused = sight.is_ok() && self.refuses(&message);
+        if let (Ok(key), false) = (sight, is_refused) {
+            self.remember(step, key);
+            self.enqueue(step, message, shared);
             return true;
-        };
-        if self.refuses(message) {
-            if self.settings.overflow == Overflow::RejectPublishDeadLetter {
-                step.disk.grow(content.footprint());
-                self.dead_letter(step, &content, DeathReason::MaxLength);
-            } else {
-                step.shared.release(step.disk, &content);
-            }
-            return false;
         }
-        self.remember(step, key);
-        self.enqueue(step, message, content);
-        true
+        let content = shared.unwrap_or(Content::Own(message));
+        step.disk.grow(content.footprint());
+        if is_refused && self.settings.overflow == Overflow::RejectPublishDeadLetter {
+            self.dead_letter(step, &content, DeathReason::MaxLength);
+        } else {
+            step.release(&content);
+        }
+        !is_refused
     }
 
     /// Takes parcels from a shard's outbox: each once, in order, and no further than there is room.
@@ -46,7 +45,7 @@ impl Queue {
                     break;
                 }
                 self.remember(step, key);
-                self.enqueue(step, &message, Content::Own(message.clone()));
+                self.enqueue(step, message, None);
             }
             next = number.saturating_add(1);
         }
@@ -63,10 +62,9 @@ impl Queue {
     }
 
     #[inline]
-    fn enqueue(&mut self, step: &mut Step, message: &Message, content: Content) {
-        let weight = content.weight();
-        step.disk.grow(content.footprint());
-        self.shares |= matches!(content, Content::Shared { .. });
+    fn enqueue(&mut self, step: &mut Step, message: Message, shared: Option<Content>) {
+        let weight = message.weight();
+        self.shares |= shared.is_some();
         self.counters.published += 1;
 
         let ttl = message.expiration().into_iter().chain(self.settings.message_ttl).min();
@@ -75,6 +73,8 @@ impl Queue {
             max => message.properties().priority().min(max),
         };
         let place = Place { priority, position: self.next_position };
+        let content = shared.unwrap_or(Content::Own(message));
+        step.disk.grow(content.footprint());
         let queued = Queued { content, deadline: step.now.deadline(ttl), returns: 0 };
         self.next_position += 1;
 

@@ -96,19 +96,19 @@ impl Default for SharedMessages {
 }
 
 impl SharedMessages {
-    /// The message for each of so many queues, which must each release it.
+    /// Keeps the message for so many queues, which must each release it, if that beats a copy for each.
     #[inline]
-    pub fn share(&mut self, disk: &Disk, message: Message, queues: usize) -> Content {
+    pub fn share(&mut self, disk: &Disk, message: &Message, queues: usize) -> Option<Content> {
         let weight = message.weight();
         if weight < MIN_WEIGHT || weight * queues.saturating_sub(1) < MIN_SAVING {
-            return Content::Own(message);
+            return None;
         }
         let (id, body_bytes) = (self.next_id, message.body().len() as u32);
         self.next_id += 1;
         disk.grow(weight);
-        self.messages.insert(id, message);
+        self.messages.insert(id, message.clone());
         self.counts.insert(id, queues as u32);
-        Content::Shared { id, body_bytes, weight: weight as u32 }
+        Some(Content::Shared { id, body_bytes, weight: weight as u32 })
     }
 
     #[inline]

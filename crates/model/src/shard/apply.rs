@@ -44,7 +44,7 @@ impl Parts {
                 step.effects.dissent.extend(step.audit.contradicts(seal).then_some((node, seal)));
                 None
             }
-            Command::Enqueue { queues, messages } => self.enqueue(step, &queues, &messages),
+            Command::Enqueue { queues, messages } => self.enqueue(step, &queues, messages),
             Command::Queue(id, command) => queues
                 .change(step, wakeups, id, |queue, step| queue.apply(step, command))
                 .unwrap_or(Some(Outcome::NoQueue)),
@@ -83,23 +83,29 @@ impl Parts {
         }
     }
 
-    fn enqueue(&mut self, step: &mut Step, queues: &[QueueId], messages: &[Message]) -> Option<Outcome> {
-        let share = |message: &Message| step.shared.share(step.disk, message.clone(), queues.len());
-        let mut contents: SmallVec<[Content; 1]> = messages.iter().map(share).collect();
+    fn enqueue(
+        &mut self,
+        step: &mut Step,
+        queues: &[QueueId],
+        mut messages: SmallVec<[Message; 1]>,
+    ) -> Option<Outcome> {
+        let share = |message| step.shared.share(step.disk, message, queues.len());
+        let shared: SmallVec<[Option<Content>; 1]> = messages.iter().map(share).collect();
         let mut refused = Vec::new();
         let mut found = false;
         for (turn, id) in queues.iter().enumerate() {
-            let is_last = turn + 1 == queues.len();
-            let mut own = if is_last { std::mem::take(&mut contents) } else { contents.clone() }.into_iter();
+            let own = if turn + 1 == queues.len() { std::mem::take(&mut messages) } else { messages.clone() };
             let publish = |queue: &mut Queue, step: &mut Step| {
-                for (index, (message, content)) in messages.iter().zip(&mut own).enumerate() {
-                    if !queue.publish(step, message, content) {
+                for (index, (message, shared)) in own.into_iter().zip(&shared).enumerate() {
+                    if !queue.publish(step, message, shared.clone()) {
                         refused.push(index);
                     }
                 }
             };
-            found |= self.queues.change(step, &mut self.wakeups, *id, publish).is_some();
-            own.for_each(|content| step.shared.release(step.disk, &content));
+            match self.queues.change(step, &mut self.wakeups, *id, publish) {
+                Some(()) => found = true,
+                None => shared.iter().flatten().for_each(|content| step.shared.release(step.disk, content)),
+            }
         }
         if found {
             (!refused.is_empty()).then_some(Outcome::Refused(refused))

@@ -79,7 +79,11 @@ impl<K: Key, V: Clone + Serialize + DeserializeOwned> Table<K, V> {
 
     #[inline]
     pub fn remove(&mut self, disk: &Disk, key: K) -> Option<V> {
-        let cached = self.cache.as_mut().and_then(|cache| cache.entries.remove(&key));
+        let cached = self.cache.as_mut().and_then(|cache| match cache.entries.first_entry() {
+            // Most acks come in order, and need no search.
+            Some(first) if *first.key() == key => Some(first.remove()),
+            _ => cache.entries.remove(&key),
+        });
         let slot = cached.or_else(|| self.read(disk, key))?;
         if slot.stored_bytes > 0 {
             disk.grow(ENTRY_OVERHEAD);
