@@ -8,7 +8,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::Connection;
 
-const READ_BYTES: usize = 256 << 10;
+/// Small enough that one batch is being synced while the next is parsed.
+const READ_BYTES: usize = 64 << 10;
 
 thread_local! {
     /// Every read is used up at once, so the connections of a thread share one buffer.
