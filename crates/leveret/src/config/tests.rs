@@ -49,6 +49,13 @@ fn a_node_listens_where_its_peers_expect_it_unless_told_otherwise() {
 }
 
 #[test]
+fn the_sample_file_describes_a_cluster_node() {
+    let file = include_bytes!("../../../../deploy/leveret.toml");
+    let settings = serve("", &[("LEVERET_CLUSTER_SECRET", "hunter2")], file).unwrap();
+    assert_eq!((settings.node_id, settings.peers.len()), (1, 3));
+}
+
+#[test]
 fn a_file_saved_on_windows_works() {
     let file = "\u{feff}peers = [\r\n'1=a:1',\r\n'2=b:1']\r\ncluster-secret = 'hunter2'\r\n";
     let settings = serve("", &[], file.as_bytes()).unwrap();
