@@ -39,6 +39,24 @@ impl Job for StateWrite {
         }
     }
 
+    /// RocksDB weighs a deleted range by its keys, and overlooks the blobs behind them.
+    fn ranges_to_compact(&self) -> Vec<Range<Vec<u8>>> {
+        match self {
+            Self::Checkpoint { write, changes, .. } => {
+                let State(generation) = &write.0;
+                let range = |change: &Change| match change {
+                    Change::DeleteRange { from, to } if from < to => {
+                        Some(generation.prefix.key(from)..generation.prefix.key(to))
+                    }
+                    _ => None,
+                };
+                changes.iter().filter_map(range).collect()
+            }
+            Self::Discard(keys) => vec![keys.clone()],
+            Self::Install { .. } | Self::Notify(_) => Vec::new(),
+        }
+    }
+
     fn run_all(db: &Database, writes: Vec<Self>) {
         writes.into_iter().for_each(|write| write.run(db));
     }
