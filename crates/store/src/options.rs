@@ -36,7 +36,6 @@ pub(crate) fn for_state() -> Options {
 fn common(memtable_bytes: usize, cache_bytes: usize) -> Options {
     let mut table = BlockBasedOptions::default();
     table.set_block_cache(&Cache::new_lru_cache(cache_bytes));
-    table.set_block_size(16 << 10);
     table.set_cache_index_and_filter_blocks(true);
     table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     // A new schedule id or deduplication header is looked up first, and is in no file.

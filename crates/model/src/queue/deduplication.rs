@@ -75,8 +75,8 @@ impl Deduplication {
     }
 
     fn forget(&mut self, disk: &Disk, until: Time, key: Digest) {
-        self.until.remove(disk, key);
-        self.by_time.remove(disk, (until, key));
+        self.until.forget(disk, key);
+        self.by_time.forget(disk, (until, key));
     }
 
     pub fn discard(self, disk: &mut Disk) {

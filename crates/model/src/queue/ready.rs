@@ -114,7 +114,7 @@ impl Ready {
         } else {
             let queued = lane.loose.remove(disk, place.position)?;
             if queued.deadline != Time::NEVER {
-                self.deadlines.remove(disk, (queued.deadline, place.position));
+                self.deadlines.forget(disk, (queued.deadline, place.position));
             }
             queued
         };

@@ -124,7 +124,7 @@ impl SharedMessages {
         let Content::Shared { id, .. } = *content else { return };
         match self.counts.remove(disk, id) {
             Some(count @ 2..) => self.counts.insert(id, count - 1),
-            _ => drop(self.messages.remove(disk, id)),
+            _ => self.messages.forget(disk, id),
         }
     }
 

@@ -125,7 +125,7 @@ impl Schedule {
         message: Message,
     ) -> Option<Outcome> {
         if let Some(Err(forbidden @ Outcome::Forbidden(_))) =
-            hold.id.as_ref().map(|id| self.take(step.disk, id))
+            hold.id.as_ref().map(|id| self.remove(step.disk, id))
         {
             return Some(forbidden);
         }
@@ -145,7 +145,7 @@ impl Schedule {
     }
 
     pub fn cancel(&mut self, disk: &Disk, named: &Named) -> Option<Outcome> {
-        self.take(disk, named).err()
+        self.remove(disk, named).err()
     }
 
     pub fn reschedule(
@@ -156,8 +156,10 @@ impl Schedule {
         due: Time,
     ) -> Option<Outcome> {
         // An id that the broker made tells the old slot, so from now on it is looked up like any other.
-        let moved = self.take(step.disk, &named).map(|(exchange, held)| {
-            self.put(step, wakeups, exchange, due, Held { id: Some(named.id), ..held });
+        let held = self.locate(step.disk, &named.vhost, &named.id).map(|(_, _, held)| held);
+        let moved = self.remove(step.disk, &named).map(|exchange| {
+            let held = Held { id: Some(named.id), ..held.expect("what could be removed was found") };
+            self.put(step, wakeups, exchange, due, held);
         });
         moved.err()
     }
@@ -213,7 +215,7 @@ impl Schedule {
             if let Some(key) = id.map(|id| digest(&holder.vhost, &id))
                 && (is_open || self.ids.get(step.disk, key) == Some(Slot { exchange, due, number }))
             {
-                self.ids.remove(step.disk, key);
+                self.ids.forget(step.disk, key);
             }
             let route = match holder.state {
                 HolderState::Open => Route::Release { exchange, name: holder.name.clone() },
@@ -299,21 +301,24 @@ impl Schedule {
             .then_some((slot, holder, held))
     }
 
-    /// Removes a message and frees its id.
-    fn take(&mut self, disk: &Disk, named: &Named) -> Result<(ExchangeId, Held), Outcome> {
-        let found = self.locate(disk, &named.vhost, &named.id);
-        if let Some((slot, holder, _)) = &found
+    /// Removes a message and frees its id. With millions held, every read goes to storage, so a named message costs
+    /// one: an id of an open exchange always leads to its message.
+    fn remove(&mut self, disk: &Disk, named: &Named) -> Result<ExchangeId, Outcome> {
+        let key = digest(&named.vhost, &named.id);
+        let indexed = self.ids.get(disk, key);
+        let unnamed = || Slot::parse(&named.id).and_then(|_| self.locate(disk, &named.vhost, &named.id));
+        let slot = indexed.or_else(|| unnamed().map(|(slot, ..)| slot)).ok_or(Outcome::NotHeld)?;
+        let holder = self.holders.get_mut(&slot.exchange).filter(|holder| holder.state == HolderState::Open);
+        if let Some(holder) = &holder
             && named.writable.as_ref().is_some_and(|writable| writable.binary_search(&slot.exchange).is_err())
         {
             return Err(Outcome::Forbidden(holder.name.clone()));
         }
-        let found = found.map(|(slot, _, held)| (slot, held));
-        self.ids.remove(disk, digest(&named.vhost, &named.id));
-        let (slot, held) = found.ok_or(Outcome::NotHeld)?;
-        if let Some(holder) = self.holders.get_mut(&slot.exchange) {
-            holder.held.remove(disk, (slot.due, slot.number));
+        if indexed.is_some() {
+            self.ids.forget(disk, key);
         }
-        Ok((slot.exchange, held))
+        holder.ok_or(Outcome::NotHeld)?.held.forget(disk, (slot.due, slot.number));
+        Ok(slot.exchange)
     }
 }
 

@@ -93,6 +93,16 @@ impl<K: Key, V: Clone + Serialize + DeserializeOwned> Table<K, V> {
         Some(slot.value)
     }
 
+    /// Removes an entry without reading it. The key must be there.
+    pub fn forget(&mut self, disk: &Disk, key: K) {
+        let cache = self.cache();
+        if cache.entries.remove(&key).is_none_or(|slot| slot.stored_bytes > 0) {
+            disk.grow(ENTRY_OVERHEAD);
+            cache.removed.insert(key);
+        }
+        self.len -= 1;
+    }
+
     pub fn first(&mut self, disk: &Disk) -> Option<(K, &V)> {
         if self.len == 0 {
             return None;

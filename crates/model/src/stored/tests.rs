@@ -49,7 +49,8 @@ fn a_table_is_an_ordered_map_whatever_it_has_cached() {
                     0..3 if !model.contains_key(&key) => {
                         table.insert(key, model.entry(key).or_insert(value(random)).clone());
                     }
-                    3 | 4 => assert_eq!(table.remove(&disk, key), model.remove(&key)),
+                    3 => assert_eq!(table.remove(&disk, key), model.remove(&key)),
+                    4 => model.remove(&key).into_iter().for_each(|_| table.forget(&disk, key)),
                     5 | 6 => assert_eq!(table.pop_first(&disk), model.pop_first()),
                     _ => assert_eq!(table.get(&disk, key).as_ref(), model.get(&key)),
                 }
